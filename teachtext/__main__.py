@@ -1,0 +1,3 @@
+from teachtext.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What several layers need: errors, safe files, progress, devices and pretrained weights."""

@@ -1,0 +1,99 @@
+"""Find pretrained weights on the Hugging Face Hub or in a folder, and pin exactly which they are."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from teachtext.base.errors import EncoderError
+from teachtext.base.files import digest
+from teachtext.base.fingerprints import fingerprint
+
+SETTINGS = ["*.json", "*.txt", "*.model"]
+SAFE_WEIGHTS = "model*.safetensors"
+TORCH_WEIGHTS = "pytorch_model*.bin"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    """Files that never change: `revision` is a Hub commit, or a hash of local files' contents."""
+
+    location: str
+    revision: str
+    files: tuple[str, ...] = ()
+
+    @property
+    def is_local(self) -> bool:
+        return Path(self.location).is_absolute()
+
+    def folder(self, fingerprints: Path) -> Path:
+        """Where the pinned files are. The network is used only for files that this machine lacks."""
+        if self.is_local:
+            if not Path(self.location).is_dir() or pin(self.location, fingerprints).revision != self.revision:
+                raise EncoderError(
+                    f"The checkpoint in {self.location} has changed or gone since its features were extracted. "
+                    "Put it back, or extract and train again with the new one."
+                )
+            return Path(self.location)
+        from huggingface_hub import hf_hub_download
+
+        try:
+            paths = [hf_hub_download(self.location, name, revision=self.revision) for name in self.files]
+        except Exception as error:
+            raise _unavailable(self.location, error) from error
+        return Path(paths[0]).parent
+
+    def config(self, fingerprints: Path) -> dict[str, Any]:
+        """The model's config.json."""
+        path = self.folder(fingerprints) / "config.json"
+        try:
+            return json.loads(path.read_bytes())
+        except ValueError as error:
+            raise EncoderError(f"{path} is not valid JSON ({error}). Save or download the model again.") from error
+
+
+def pin(location: str, fingerprints: Path) -> Checkpoint:
+    """Pin a local folder as it is now, or download and pin the latest revision of a Hub model."""
+    local = Path(location).expanduser()
+    if local.is_dir():
+        files = _model_files(local, location)
+        return pin_files(local.resolve(), files, fingerprints)
+    if location.startswith(("/", ".", "~")):
+        raise EncoderError(f"There is no folder {location}. Give a folder made by save_pretrained, or ORG/MODEL.")
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = Path(snapshot_download(location, allow_patterns=[*SETTINGS, SAFE_WEIGHTS], ignore_patterns="*/*"))
+        if not any(folder.glob(SAFE_WEIGHTS)):
+            snapshot_download(location, revision=folder.name, allow_patterns=TORCH_WEIGHTS)
+    except Exception as error:
+        raise _unavailable(location, error) from error
+    return Checkpoint(location=location, revision=folder.name, files=_model_files(folder, location))
+
+
+def pin_files(folder: Path, files: tuple[str, ...], fingerprints: Path) -> Checkpoint:
+    """Pin local files by their contents."""
+    found, unread = fingerprint(folder, files, fingerprints)
+    for name, reason in unread.items():
+        raise EncoderError(f"{folder / name}: {reason}.")
+    return Checkpoint(location=str(folder), revision=digest([found[name].key for name in files]), files=files)
+
+
+def _model_files(folder: Path, location: str) -> tuple[str, ...]:
+    weights = list(folder.glob(SAFE_WEIGHTS)) or list(folder.glob(TORCH_WEIGHTS))
+    if not weights or not (folder / "config.json").exists():
+        raise EncoderError(
+            f"{location} lacks config.json or weights (model.safetensors or pytorch_model.bin). "
+            "Give a transformers checkpoint, as save_pretrained writes it."
+        )
+    settings = [path for pattern in SETTINGS for path in folder.glob(pattern)]
+    return tuple(sorted(path.name for path in settings + weights if not path.name.startswith(".")))
+
+
+def _unavailable(location: str, error: Exception) -> EncoderError:
+    # The Hub client raises the errors of whichever HTTP library it uses, so callers catch them all.
+    cause = " ".join(str(error).split())[:200]
+    return EncoderError(
+        f"Cannot download {location} from the Hugging Face Hub ({type(error).__name__}: {cause}). "
+        "Check the name and the connection, or give a local copy as hf:FOLDER."
+    )

@@ -1,0 +1,106 @@
+"""Files and folders that appear whole or not at all, and versioned JSON records."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from teachtext.base.errors import InputError, StorageError
+
+FORMATS = {"segment": 1, "spec": 1, "fingerprints": 1, "encoder": 1, "dataset": 1, "run": 1}
+KEY_BYTES = 16
+
+
+def text_key(text: str) -> str:
+    """The address of a text: the start of its SHA-256, in hexadecimal."""
+    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[: 2 * KEY_BYTES]
+
+
+def digest(value: Any) -> str:
+    """The address of a JSON value."""
+    return text_key(json.dumps(value, sort_keys=True))
+
+
+def unique_name() -> str:
+    """A name that no other writer picks, and that sorts by time."""
+    return f"{time.time_ns():x}-{secrets.token_hex(4)}"
+
+
+def checked_name(name: str, kind: str) -> str:
+    """Return a dataset's or run's name, if it is safe as the name of a folder."""
+    if not re.fullmatch(r"\w[\w.+=@-]{0,99}", name):
+        raise InputError(
+            f"{name!r} cannot name a {kind}. Use up to 100 letters, digits and . _ + - = @, "
+            "starting with a letter or digit."
+        )
+    return name
+
+
+def visible(folder: Path) -> list[Path]:
+    """The finished entries of a folder, in order; none if it does not exist."""
+    return sorted(folder.glob("[!.]*"))
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Give a hidden path to write a file or folder at; sync it and rename it to `target` on success.
+
+    A file replaces an older one. A folder that another writer finished first is kept.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".tmp-{unique_name()}")
+    try:
+        yield temporary
+        for path in [*temporary.rglob("*"), temporary]:
+            _sync(path)
+        try:
+            temporary.replace(target)
+        except OSError:
+            if not (temporary.is_dir() and target.is_dir()):
+                raise
+        _sync(target.parent)
+    finally:
+        if temporary.is_dir():
+            shutil.rmtree(temporary, ignore_errors=True)
+        else:
+            temporary.unlink(missing_ok=True)
+
+
+def write_record(path: Path, kind: str, record: dict[str, Any], indent: int | None = None) -> None:
+    """Store a JSON object with the format version of its kind."""
+    with staged(path) as temporary:
+        temporary.write_text(json.dumps({"format": FORMATS[kind], **record}, indent=indent))
+
+
+def read_record(path: Path, kind: str) -> dict[str, Any]:
+    """Read what `write_record` stored."""
+    try:
+        record = json.loads(path.read_bytes())
+        version = record.pop("format")
+    except (ValueError, KeyError) as error:
+        raise StorageError(f"{path} is damaged ({error}). Restore it from a backup, or delete it.") from error
+    check_format(version, kind, path)
+    return record
+
+
+def check_format(version: int, kind: str, path: Path) -> None:
+    """Refuse what a newer teachtext wrote."""
+    if version > FORMATS[kind]:
+        raise StorageError(
+            f"{path} has {kind} format {version}, and this teachtext reads up to {FORMATS[kind]}. Upgrade teachtext."
+        )
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,66 @@
+"""Load a transformers checkpoint as a frozen encoder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+from teachtext.base.devices import choose_device, encoder_dtype
+from teachtext.base.errors import EncoderError, some
+
+
+class Frozen:
+    """A pretrained model on its device. `unused` names the submodules that the caller never runs."""
+
+    def __init__(
+        self, folder: Path, device: str, precision: str, unused: tuple[str, ...] = (), loader: str = "AutoModel"
+    ) -> None:
+        self.device = choose_device(device)
+        self.dtype = encoder_dtype(self.device, precision)
+        model, report = load(loader, folder, dtype=torch.float32, output_loading_info=True)
+        if missing := sorted(key for key in report["missing_keys"] if key.split(".")[0] not in unused):
+            raise EncoderError(
+                f"The checkpoint in {folder} lacks the weights {some(missing, 3)}, which would be random. "
+                "Use a complete checkpoint."
+            )
+        for name in unused:
+            setattr(model, name, None)
+        # Only the products run in low precision. Norms and the residual stream stay in float32, for accuracy.
+        for module in model.modules():
+            if isinstance(module, nn.Linear | nn.Conv2d | Conv1D):
+                module.to(self.dtype)
+        self.model = model.eval().requires_grad_(False).to(self.device)
+
+    @contextmanager
+    def running(self) -> Iterator[Any]:
+        """The model, ready to be called."""
+        with torch.inference_mode(), torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            yield self.model
+
+
+def load(loader: str, folder: Path, **options: Any) -> Any:
+    """Call `from_pretrained` of the named transformers class quietly, and explain a failure."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        return getattr(transformers, loader).from_pretrained(folder, trust_remote_code=False, **options)
+    except MemoryError:
+        raise
+    except Exception as error:  # Each file format has its own error type.
+        cause = " ".join(str(error).split())[:300]
+        raise EncoderError(
+            f"{loader} cannot load {folder} ({cause}). Save the model there with its tokenizer or preprocessor."
+        ) from error
+
+
+def load_tokenizer(folder: Path) -> Any:
+    """The checkpoint's tokenizer. Without its files, transformers would make an empty one."""
+    tokenizer = load("AutoTokenizer", folder)
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise EncoderError(f"{folder} has no tokenizer files. Save the model's tokenizer there too.")
+    return tokenizer

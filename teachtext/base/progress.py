@@ -1,0 +1,13 @@
+"""Progress bars, on standard error."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(label: str, total: int, unit: str, done: int = 0) -> tqdm:
+    """A bar with the time left. In a log file it is redrawn twice a minute at most."""
+    interval = 0.1 if sys.stderr.isatty() else 30.0
+    return tqdm(
+        desc=label, total=total, initial=done, unit=unit, mininterval=interval, maxinterval=60, smoothing=0, delay=0.5
+    )

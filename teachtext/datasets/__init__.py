@@ -1,0 +1,1 @@
+"""Folders of videos and caption files, made into one Dataset type."""

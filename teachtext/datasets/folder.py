@@ -1,0 +1,74 @@
+"""Find the videos under a folder, and match the names that captions give them."""
+
+import os
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from teachtext.base.errors import InputError, some
+
+EXTENSIONS = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf", ".flv"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mxf", ".ogv", ".dv", ".gif"),
+)
+LITTER = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "lost+found"}
+
+
+def find_videos(folder: Path) -> list[str]:
+    """The paths of the video files under a folder, sorted. Links are followed; hidden files and litter are not."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give --videos the folder that holds the video files.")
+    names = sorted(_walk(str(folder), "", frozenset()))
+    if not names:
+        raise InputError(f"There are no videos under {folder}. Videos are files that end in {' '.join(EXTENSIONS)}")
+    return names
+
+
+def _walk(path: str, prefix: str, ancestors: frozenset[str]) -> Iterable[str]:
+    real = os.path.realpath(path)
+    if real in ancestors:
+        return
+    with os.scandir(path) as entries:
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in LITTER:
+                continue
+            if entry.is_dir():
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+            # A broken link is kept, so that it is named as a failure.
+            elif entry.name.lower().endswith(EXTENSIONS) and (entry.is_file() or not os.path.exists(entry.path)):
+                yield prefix + entry.name
+
+
+class VideoNames:
+    """Resolves a caption's `video` value: a path under the folder, with or without its extension."""
+
+    def __init__(self, folder: Path, names: Iterable[str]) -> None:
+        self._prefix = _tidy(f"{folder}") + "/"
+        self._exact: dict[str, list[str]] = defaultdict(list)
+        self._caseless: dict[str, list[str]] = defaultdict(list)
+        self._names = set(names)
+        for name in sorted(self._names):
+            tidy = _tidy(name)
+            for form in (tidy, tidy.rpartition(".")[0]):
+                self._exact[form].append(name)
+                self._caseless[form.casefold()].append(name)
+
+    def resolve(self, reference: str) -> str | None:
+        """The video that the reference means, or None. One that could mean several is an error."""
+        if reference in self._names:
+            return reference
+        tidy = _tidy(reference).removeprefix(self._prefix)
+        found = self._exact.get(tidy) or self._caseless.get(tidy.casefold()) or []
+        if len(found) > 1:
+            raise InputError(
+                f"The captions name the video {reference!r}, which could be {some(found)}. "
+                "Give its whole path under the videos folder, with the extension."
+            )
+        return found[0] if found else None
+
+
+def _tidy(path: str) -> str:
+    """One spelling for the ways in which systems write a path: backslashes, "./", and decomposed accents."""
+    return posixpath.normpath(unicodedata.normalize("NFC", path.replace("\\", "/")))

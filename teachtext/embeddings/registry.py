@@ -1,0 +1,94 @@
+"""The text encoders by name: from what a user types to a spec, and from a spec to an encoder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from teachtext.base.checkpoints import Checkpoint, pin
+from teachtext.base.errors import EncoderError, InputError
+from teachtext.datasets.dataset import Dataset
+from teachtext.embeddings import tables
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Family, Spec, encoder_class
+
+PRESETS = {
+    "gpt2": "openai-community/gpt2",
+    "roberta": "FacebookAI/roberta-base",
+    "albert": "albert/albert-base-v2",
+}
+OWN_WORDS = "w2v-captions"
+TABLES = ("w2v",)
+
+WORDS = Family(name="words", version=1, modality="tokens", encoder="teachtext.embeddings.words:WordEncoder")
+TOWER = Family(
+    name="tower",
+    version=1,
+    modality="sentence",
+    encoder="teachtext.embeddings.tower:TowerEncoder",
+    model_types=("siglip", "clip"),
+)
+FAMILIES = [
+    WORDS,
+    TOWER,
+    Family(
+        name="causal",
+        version=1,
+        modality="tokens",
+        encoder="teachtext.embeddings.causal:CausalEncoder",
+        model_types=("gpt2",),
+    ),
+    Family(
+        name="tokens",
+        version=1,
+        modality="tokens",
+        encoder="teachtext.embeddings.tokens:TokenEncoder",
+        model_types=("roberta", "albert", "bert", "distilbert", "xlm-roberta", "mpnet"),
+    ),
+]
+
+
+class TextEncoder(Protocol):
+    """Built as `Class(spec, cache, device, precision)`."""
+
+    def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """One (T, D) array with at least one row for each text, whatever else is in the call."""
+
+
+def feature_name(request: str) -> str:
+    """The name under which a dataset knows what the user typed: "w2v:FILE" is known as "w2v"."""
+    prefix = request.partition(":")[0]
+    return prefix if prefix in TABLES else request
+
+
+def resolve_text(request: str, dataset: Dataset, cache: Cache) -> Spec:
+    """The spec for a preset, "hf:MODEL" or "w2v:FILE" as it is today."""
+    prefix, _, location = request.partition(":")
+    if request == OWN_WORDS:
+        return WORDS.spec(tables.train_table(dataset, cache))
+    if prefix in TABLES:
+        if not location:
+            raise InputError(
+                f"{prefix} needs a file of word vectors: --text {prefix}:FILE. Without one, use --text {OWN_WORDS}."
+            )
+        return WORDS.spec(tables.convert_table(Path(location).expanduser(), cache))
+    if request not in PRESETS and not (prefix == "hf" and location):
+        choices = ", ".join([*PRESETS, OWN_WORDS, *(f"{table}:FILE" for table in TABLES)])
+        raise InputError(f"There is no text embedding {request!r}. Use {choices}, hf:ORG/MODEL or hf:FOLDER.")
+    checkpoint = pin(PRESETS.get(request, location), cache.fingerprints)
+    return family_for(checkpoint, FAMILIES, cache).spec(checkpoint)
+
+
+def family_for(checkpoint: Checkpoint, families: list[Family], cache: Cache) -> Family:
+    """The family that runs this checkpoint's type of model."""
+    model_type = checkpoint.config(cache.fingerprints).get("model_type")
+    for family in families:
+        if model_type in family.model_types:
+            return family
+    known = ", ".join(name for family in families for name in family.model_types)
+    raise EncoderError(f"{checkpoint.location} is a model of type {model_type!r}. Here, use one of type {known}.")
+
+
+def load_text_encoder(spec: Spec, cache: Cache, device: str = "auto", precision: str = "auto") -> TextEncoder:
+    return encoder_class(spec, FAMILIES)(spec, cache, device, precision)

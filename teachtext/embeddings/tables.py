@@ -1,0 +1,70 @@
+"""Tables of word vectors, converted or trained once and kept in the cache in a form that maps into memory."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from teachtext.base.checkpoints import Checkpoint, pin_files
+from teachtext.base.errors import EncoderError, InputError
+from teachtext.base.files import digest, staged, write_record
+from teachtext.datasets.dataset import Dataset
+from teachtext.store.cache import Cache
+
+# One worker and a seed make training repeatable.
+TRAINING = {"vector_size": 300, "window": 5, "min_count": 1, "sg": 1, "epochs": 20, "workers": 1, "seed": 0}
+
+
+def words_of(text: str) -> list[str]:
+    """Words, with apostrophes inside them kept and other punctuation dropped."""
+    return re.findall(r"\w+(?:'\w+)*", text)
+
+
+def convert_table(path: Path, cache: Cache) -> Checkpoint:
+    """Pin a word2vec file: binary if it ends in .bin or .bin.gz, else text."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give the path of a file of word vectors.")
+    path = path.resolve()
+    checkpoint = pin_files(path.parent, (path.name,), cache.fingerprints)
+    if not cache.encoder_folder(checkpoint.revision).exists():
+        from gensim.models import KeyedVectors
+
+        binary = path.name.lower().removesuffix(".gz").endswith(".bin")
+        try:
+            vectors = KeyedVectors.load_word2vec_format(str(path), binary=binary)
+        except (ValueError, EOFError, OSError) as error:
+            raise EncoderError(
+                f"{path} is not in word2vec's {'binary' if binary else 'text'} format ({error}). "
+                "A binary file must end in .bin or .bin.gz; any other is read as text."
+            ) from error
+        _save(vectors, cache.encoder_folder(checkpoint.revision), trained_on=[])
+    return checkpoint
+
+
+def train_table(dataset: Dataset, cache: Cache) -> Checkpoint:
+    """Pin skip-gram vectors of the dataset's training captions, and of no others."""
+    clips = dataset.training_clips()
+    texts = sorted(text for clip in clips for text in clip.captions)
+    videos = sorted({clip.video.key for clip in clips})
+    checkpoint = Checkpoint(location="training captions", revision=digest([TRAINING, texts, videos]))
+    if not cache.encoder_folder(checkpoint.revision).exists():
+        # Ordered by hash: sorted text would show the model runs of near-identical sentences.
+        sentences = [words for text in sorted(texts, key=digest) if (words := words_of(text.lower()))]
+        if not sentences:
+            raise InputError(
+                f"w2v-captions learns from training captions, and {dataset.name!r} has none. Pass --captions."
+            )
+        from gensim.models import Word2Vec
+
+        _save(Word2Vec(sentences, **TRAINING).wv, cache.encoder_folder(checkpoint.revision), trained_on=videos)
+    return checkpoint
+
+
+def _save(vectors: Any, folder: Path, trained_on: Iterable[str]) -> None:
+    """Store words as JSON and vectors as .npy: gensim's own format is a pickle, unsafe in a shared cache."""
+    with staged(folder) as temporary:
+        write_record(temporary / "words.json", "encoder", {"words": vectors.index_to_key})
+        write_record(temporary / "encoder.json", "encoder", {"trained_on": list(trained_on)})
+        np.save(temporary / "vectors.npy", vectors.vectors)

@@ -1,0 +1,121 @@
+"""Decode a video once for all experts, touching only the packets that their frames need."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.stream import VideoStream
+from PIL import Image
+
+from teachtext.experts.requests import FrameRequest, Sample
+from teachtext.experts.timeline import BadVideoError, Timeline, check_size, open_video, picture_stream, read_timeline
+
+# How far a frame may lie from the one that was asked for, where that one cannot be decoded.
+STAND_IN_SECONDS = 1.0
+
+
+def decode(
+    path: Path, requests: Sequence[FrameRequest], threads: int = 1, tick: Callable[[], None] = lambda: None
+) -> Iterator[tuple[int, Sample]]:
+    """Yield (position in `requests`, sample) in order of time. A file with no picture yields nothing.
+
+    Raises BadVideoError for a fault of the file, and OSError or MemoryError for one of the machine.
+    `tick` is called for each packet, as a sign of life.
+    """
+    try:
+        timeline = read_timeline(path, tick)
+        if timeline is None:
+            return
+        with open_video(path) as container:
+            stream = picture_stream(container)
+            assert stream
+            stream.codec_context.thread_count = threads
+            pictures = _Pictures(stream, timeline, requests, threads)
+            for packet in container.demux(stream):
+                tick()
+                yield from pictures.feed(packet)
+            yield from pictures.finish()
+    except (PermissionError, FileNotFoundError, MemoryError):
+        raise
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        raise BadVideoError(f"it is damaged, or not a video ({error.strerror}); fetch or export it again") from error
+
+
+class _Pictures:
+    """Turns a stream's packets into the samples of every request."""
+
+    def __init__(self, stream: VideoStream, timeline: Timeline, requests: Sequence[FrameRequest], threads: int) -> None:
+        self.stream, self.timeline, self.requests, self.threads = stream, timeline, requests, threads
+        self.takers = defaultdict(list)
+        for index, request in enumerate(requests):
+            for frame in request.pick(timeline.times, timeline.duration).tolist():
+                self.takers[frame].append(index)
+        self.waiting = sorted(self.takers, reverse=True)
+        self.picked_packets = set(timeline.packets[self.waiting].tolist())
+        self.needed = timeline.needed_packets(np.array(self.waiting, int))
+        self.shown_stamps = timeline.stamps[timeline.packets]
+        self.clips: list[list[Sample]] = [[] for _ in requests]
+        self.packet = -1
+        self.last: tuple[int, av.VideoFrame] | None = None
+
+    def feed(self, packet: av.Packet) -> Iterator[tuple[int, Sample]]:
+        if not packet.size or not self.waiting:
+            return
+        self.packet += 1
+        codec = self.stream.codec_context
+        if not self.timeline.stamps_are_true:
+            if self.packet >= self.timeline.key_packets[0]:
+                yield from self._take(codec.decode(packet))
+        elif self.packet < len(self.needed) and self.needed[self.packet]:
+            codec.skip_frame = "DEFAULT" if self.packet in self.picked_packets else "NONREF"
+            yield from self._take(codec.decode(packet))
+            if not self.needed[self.packet + 1 : self.packet + 2].any():
+                yield from self._drain()
+
+    def finish(self) -> Iterator[tuple[int, Sample]]:
+        yield from self._drain()
+        while self.waiting:
+            if self.last is None:
+                raise BadVideoError("none of its frames can be decoded; fetch or export it again")
+            yield from self._serve(*self.last)
+
+    def _drain(self) -> Iterator[tuple[int, Sample]]:
+        """Empty the decoder, so that it can start afresh at a later key frame."""
+        frames = self.stream.codec_context.decode(None)
+        self.stream.codec_context.flush_buffers()
+        yield from self._take(frames)
+
+    def _take(self, frames: list[av.VideoFrame]) -> Iterator[tuple[int, Sample]]:
+        for frame in frames:
+            if self.timeline.stamps_are_true and frame.pts is not None:
+                position = int(np.searchsorted(self.shown_stamps, frame.pts, side="right")) - 1
+            else:  # A decoder gives frames in the order of display.
+                position = min(self.last[0] + 1 if self.last else 0, len(self.shown_stamps) - 1)
+            self.last = position, frame
+            while self.waiting and self.waiting[-1] <= position:
+                yield from self._serve(position, frame)
+
+    def _serve(self, position: int, frame: av.VideoFrame) -> Iterator[tuple[int, Sample]]:
+        wanted, times = self.waiting.pop(), self.timeline.times
+        if abs(times[position] - times[wanted]) > STAND_IN_SECONDS:
+            raise BadVideoError(f"it is damaged at {times[wanted]:.1f} s; fetch or export it again")
+        image = self._upright(frame)
+        fitted = {index: self.requests[index].fit(image) for index in set(self.takers[wanted])}
+        for index in self.takers[wanted]:
+            clip = self.clips[index]
+            clip.append(Sample(times[position], fitted[index]))
+            if len(clip) == self.requests[index].clip_length:
+                moments, pixels = zip(*clip, strict=True)
+                yield index, Sample(float(np.mean(moments)), np.stack(pixels))
+                clip.clear()
+
+    def _upright(self, frame: av.VideoFrame) -> Image.Image:
+        """The frame as a player shows it: with square pixels, and turned as its tag says."""
+        width = max(1, round(frame.width * (self.stream.sample_aspect_ratio or 1)))
+        check_size(width, frame.height)
+        pixels = frame.reformat(width=width, format="rgb24", threads=self.threads).to_ndarray()
+        return Image.fromarray(np.rot90(pixels, round(frame.rotation / 90)))

@@ -1,0 +1,54 @@
+"""What an expert asks of the decoder, and what it gets back."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+MAX_SECONDS_BETWEEN_FRAMES = 5.0
+
+
+class Sample(NamedTuple):
+    """One input of an encoder, and the time in seconds that it stands for."""
+
+    time: float
+    data: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameRequest:
+    """Evenly spaced frames, as uint8 RGB samples of shape (clip_length, height, width, 3).
+
+    `resize` is a (height, width), or the length of the short side. `crop` is a (height, width) from the centre.
+    `resample` is a Pillow filter.
+    """
+
+    frames: int
+    resize: tuple[int, int] | int
+    crop: tuple[int, int] | None = None
+    resample: int = Image.Resampling.BICUBIC
+    clip_length: int = 1
+
+    def pick(self, times: np.ndarray, duration: float) -> np.ndarray:
+        """Positions in the frames' sorted `times`: those on screen at the middles of equal spans of the video."""
+        count = max(self.frames, math.ceil(duration / MAX_SECONDS_BETWEEN_FRAMES))
+        count = math.ceil(count / self.clip_length) * self.clip_length
+        middles = (np.arange(count) + 0.5) * duration / count
+        # The microsecond keeps rounding from moving a middle that falls exactly on a frame to the one before.
+        picked = np.searchsorted(times, middles + 1e-6, side="right") - 1
+        # A clip must be whole, so it repeats frames if need be.
+        return picked if self.clip_length > 1 else np.unique(picked)
+
+    def fit(self, image: Image.Image) -> np.ndarray:
+        """Resize and crop as the model's own preprocessor does."""
+        if isinstance(self.resize, int):
+            short = min(image.size)
+            width, height = (int(side * self.resize / short) for side in image.size)
+        else:
+            height, width = self.resize
+        crop_height, crop_width = self.crop or (height, width)
+        left, top = (width - crop_width) // 2, (height - crop_height) // 2
+        resized = image.resize((width, height), self.resample)
+        return np.asarray(resized.crop((left, top, left + crop_width, top + crop_height)))

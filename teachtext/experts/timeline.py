@@ -1,0 +1,152 @@
+"""A first pass over a file's packets, with no decoding: when each frame is shown, and which packets it needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+# Playlists and other formats that open further files or addresses are left out: a video is its own bytes.
+CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mxf,ogg,dv,gif"
+CUT_SHORT_SECONDS = 0.5
+MAX_HOURS = 24
+MAX_SIDE = 8192
+MAX_ASPECT = 50
+
+
+class BadVideoError(Exception):
+    """A fault of the file itself, which trying again cannot mend."""
+
+
+def open_video(path: Path) -> InputContainer:
+    # An absolute path, because FFmpeg takes "clip-12:30.mp4" for a URL. Tags need not be UTF-8.
+    options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
+    return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
+
+
+def picture_stream(container: InputContainer) -> VideoStream | None:
+    """The moving picture, if there is one. Cover art is not one."""
+    stream = container.streams.best("video")
+    if not isinstance(stream, VideoStream) or stream.disposition & av.stream.Disposition.attached_pic:
+        return None
+    if stream.codec_context is None:
+        raise BadVideoError("its video codec is not supported; convert it to H.264")
+    check_size(stream.codec_context.width, stream.codec_context.height)
+    return stream
+
+
+def check_size(width: int, height: int) -> None:
+    if max(width, height) > min(MAX_SIDE, MAX_ASPECT * min(width, height)):
+        raise BadVideoError(
+            f"its picture is {width}x{height}, and the limits are {MAX_SIDE} pixels a side and "
+            f"a shape of {MAX_ASPECT}:1; scale or crop it"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """The shown frames in order of time, counted from the first. Packets are numbered in the file's order."""
+
+    times: np.ndarray  # (frames,) seconds
+    duration: float
+    origin: float  # The first frame's own timestamp, in seconds.
+    packets: np.ndarray  # (frames,) each frame's packet
+    stamps: np.ndarray  # (packets,) timestamps, in the stream's units
+    key_packets: np.ndarray
+    stamps_are_true: bool
+
+    def needed_packets(self, picked: np.ndarray) -> np.ndarray:
+        """Which packets the picked frames depend on: those from a key frame up to each."""
+        needed = np.zeros(len(self.stamps), bool)
+        for packet in self.packets[picked]:
+            group = np.searchsorted(self.key_packets, packet, side="right") - 1
+            # In an open group, a frame shown before its key frame refers to the previous group too.
+            if group > 0 and self.stamps[packet] < self.stamps[self.key_packets[group]]:
+                group -= 1
+            needed[self.key_packets[group] : packet + 1] = True
+        return needed
+
+
+def read_timeline(path: Path, tick: Callable[[], None]) -> Timeline | None:
+    """List a file's frames; None if it has no picture. `tick` is called for each packet."""
+    with open_video(path) as container:
+        stream = picture_stream(container)
+        _check_duration((container.duration or 0) / av.time_base)
+        listed, start, end, cut = [], np.inf, -np.inf, False
+        for packet in container.demux():
+            tick()
+            if not packet.size:
+                continue
+            cut = packet.is_corrupt
+            stamp = packet.pts if packet.pts is not None else packet.dts
+            if stamp is not None:
+                unit = float(packet.time_base)
+                start, end = min(start, stamp * unit), max(end, (stamp + (packet.duration or 0)) * unit)
+            if stream and packet.stream_index == stream.index:
+                listed.append((stamp, packet.duration or 0, packet.is_keyframe, packet.is_discard, packet.pts is None))
+        if stream and not listed:
+            raise BadVideoError("its video track holds no frames; fetch or export it again")
+        timeline = _timeline(container, stream, listed) if stream else None
+        _check_whole(container, stream, timeline, start, end, cut)
+        return timeline
+
+
+def _timeline(container: InputContainer, stream: VideoStream, listed: list[tuple]) -> Timeline:
+    stamps, lengths, keys, hidden, unstamped = (np.array(column) for column in zip(*listed, strict=True))
+    unit = float(stream.time_base or 0)
+    period = 1 / float(stream.guessed_rate or 25)
+    if stamps.dtype == object:  # Some packets have no time at all, as in a bare stream.
+        stamps, lengths, unit = np.arange(len(stamps)), np.ones(len(stamps)), period
+    elif container.format.flags & av.format.Flags.ts_discont.value and (np.diff(stamps) * unit < -1).any():
+        # Recordings that were joined end to end start their clocks again.
+        stamps, lengths, unit, unstamped = np.arange(len(stamps)), np.ones(len(stamps)), period, np.array([True])
+    key_packets = np.flatnonzero(keys) if keys.any() else np.array([0])
+    # AVI stores no order of display, so FFmpeg's timestamps for reordered frames are guesses.
+    true = not unstamped.any() and not (container.format.name == "avi" and stream.codec_context.has_b_frames)
+    first = key_packets[0]
+    decodable = (np.arange(len(stamps)) >= first) & (stamps >= stamps[first])
+    shown = np.flatnonzero(decodable & ~hidden)
+    if not len(shown):
+        raise BadVideoError("its video track shows no frames; fetch or export it again")
+    shown = shown[np.argsort(stamps[shown], kind="stable")]
+    times = (stamps[shown] - stamps[shown[0]]) * unit
+    duration = float(times[-1] + (lengths[shown[-1]] * unit or period))
+    _check_duration(duration)
+    return Timeline(
+        times=times,
+        duration=duration,
+        origin=float(stamps[shown[0]] * unit),
+        packets=shown,
+        stamps=stamps,
+        key_packets=key_packets,
+        stamps_are_true=bool(true),
+    )
+
+
+def _check_duration(seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise BadVideoError(f"it lasts {seconds / 3600:.0f} hours, and the limit is {MAX_HOURS}; split it into parts")
+
+
+def _check_whole(
+    container: InputContainer,
+    stream: VideoStream | None,
+    timeline: Timeline | None,
+    start: float,
+    end: float,
+    cut: bool,
+) -> None:
+    """A file that was cut short often just ends, so compare what it holds with what its header promises."""
+    if container.format.flags & av.format.Flags.ts_discont.value:
+        return  # Broadcast streams promise nothing, and may stop anywhere.
+    # Some containers count their duration from zero and some from their first packet.
+    held = max(end - min(start, 0), 0.0)
+    promised = (container.duration or 0) / av.time_base
+    if stream and stream.time_base and container.format.name == "avi":
+        promised = float(stream.frames * stream.time_base)  # FFmpeg shortens the duration of a cut AVI.
+    slack = CUT_SHORT_SECONDS + (np.diff(timeline.times).max(initial=0) if timeline else 0)
+    if promised - held > slack or (cut and promised > held):
+        raise BadVideoError(f"it is cut short: it holds {held:.1f} of {promised:.1f} s; fetch or export it again")

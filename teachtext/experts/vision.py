@@ -1,0 +1,76 @@
+"""Experts that look at frames, through transformers models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from teachtext.base.pretrained import Frozen, load
+from teachtext.experts.requests import FrameRequest, Sample
+from teachtext.store.cache import Cache
+from teachtext.store.segment import Rows
+from teachtext.store.spec import Spec
+
+
+class PictureExpert:
+    """One row per frame: the model's pooled output. Subclasses change `features` and `clip_length`."""
+
+    unused: tuple[str, ...] = ()
+
+    def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
+        folder = spec.checkpoint.folder(cache.fingerprints)
+        processor = load("AutoImageProcessor", folder)
+        self.frozen = Frozen(folder, device, precision, self.unused)
+        size, crop = dict(processor.size), processor.crop_size if processor.do_center_crop else None
+        self.request = FrameRequest(
+            frames=spec.settings["frames"],
+            resize=size.get("shortest_edge") or (size["height"], size["width"]),
+            crop=(crop["height"], crop["width"]) if crop else None,
+            resample=int(processor.resample),
+            clip_length=self.clip_length(),
+        )
+        frames_per_batch = 256 if self.frozen.device.type == "cuda" else 8
+        self.batch_size = max(1, frames_per_batch // self.request.clip_length)
+        mean, deviation = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0.0], [1.0])
+        self.mean, self.deviation = (
+            torch.tensor(values, device=self.frozen.device).view(-1, 1, 1) for values in (mean, deviation)
+        )
+        self.scale = processor.rescale_factor if processor.do_rescale else 1.0
+
+    def clip_length(self) -> int:
+        return 1
+
+    def features(self, model: Any, pixels: Tensor) -> Tensor:
+        """(B, T, 3, height, width) normalised pixels to (B, D)."""
+        return model(pixel_values=pixels[:, 0]).pooler_output
+
+    def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        # Pixels cross to the device as bytes, a quarter of the traffic of floats.
+        pixels = torch.from_numpy(np.stack([sample.data for sample in samples])).to(self.frozen.device)
+        pixels = (pixels.permute(0, 1, 4, 2, 3) * self.scale - self.mean) / self.deviation
+        with self.frozen.running() as model:
+            values = self.features(model, pixels).half().cpu().numpy()
+        return [Rows(row[None], np.array([sample.time])) for row, sample in zip(values, samples, strict=True)]
+
+
+class AlignedExpert(PictureExpert):
+    """The picture tower of SigLIP or CLIP, in the space that it shares with its text tower."""
+
+    unused = ("text_model",)
+
+    def features(self, model: Any, pixels: Tensor) -> Tensor:
+        return model.get_image_features(pixel_values=pixels[:, 0]).pooler_output
+
+
+class XClipExpert(PictureExpert):
+    """One row per clip, of exactly as many frames as the checkpoint was trained on."""
+
+    unused = ("text_model", "prompts_generator")
+
+    def clip_length(self) -> int:
+        return self.frozen.model.config.vision_config.num_frames
+
+    def features(self, model: Any, pixels: Tensor) -> Tensor:
+        return model.get_video_features(pixel_values=pixels).pooler_output

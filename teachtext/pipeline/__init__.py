@@ -1,0 +1,1 @@
+"""Stage one: plan what the cache lacks, and compute it on Dask."""

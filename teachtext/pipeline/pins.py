@@ -1,0 +1,71 @@
+"""Decide which specs a dataset has after this call: what it pinned, and what the user adds or changes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from teachtext.base.errors import InputError
+from teachtext.datasets.catalog import Pins
+from teachtext.datasets.dataset import Dataset
+from teachtext.embeddings.registry import OWN_WORDS, TOWER, WORDS, feature_name, resolve_text
+from teachtext.experts.registry import ALIGNED, DEFAULT_EXPERT, DEFAULT_FRAMES, MAX_FRAMES, resolve_expert
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
+
+
+def choose_pins(
+    before: Pins,
+    dataset: Dataset,
+    cache: Cache,
+    *,
+    experts: Sequence[str],
+    text: Sequence[str],
+    frames: int | None,
+    refresh: bool,
+) -> Pins:
+    """Hub revisions stay pinned unless `refresh` is set. Local weights are followed as their files change."""
+    if frames is None:
+        pinned = (spec.settings["frames"] for spec in before.experts.values() if "frames" in spec.settings)
+        frames = next(pinned, DEFAULT_FRAMES)
+    if not 1 <= frames <= MAX_FRAMES:
+        raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}.")
+
+    pins = Pins({}, {})
+    for name in dict.fromkeys([*before.experts, *experts] or [DEFAULT_EXPERT]):
+        spec = before.experts.get(name)
+        if spec is None or (request := _request_again(name, spec, name in experts, refresh)):
+            spec = resolve_expert(request if spec and request else name, frames, cache)
+        if "frames" in spec.settings:
+            spec = replace(spec, settings={**spec.settings, "frames": frames})
+        pins.experts[name] = spec
+        if spec.family == ALIGNED.name:
+            tower = before.text.get(name)
+            kept = tower and tower.checkpoint == spec.checkpoint and not refresh
+            pins.text[name] = tower if tower and kept else TOWER.spec(spec.checkpoint)
+
+    typed = {feature_name(request): request for request in text}
+    if len(typed) < len(set(text)):
+        raise InputError(f"--text names two files for one embedding ({', '.join(text)}). Give one file for each.")
+    for name in dict.fromkeys([*before.text, *typed]):
+        if name in pins.text:
+            continue
+        spec = before.text.get(name)
+        if spec is None or typed.get(name, name) != name:
+            spec = resolve_text(typed[name], dataset, cache)
+        elif request := _request_again(name, spec, name in typed, refresh):
+            spec = resolve_text(request, dataset, cache)
+        pins.text[name] = spec
+    return pins
+
+
+def _request_again(name: str, spec: Spec, typed: bool, refresh: bool) -> str | None:
+    """What to resolve so that a pinned feature is up to date; None if the pin stands."""
+    checkpoint = spec.checkpoint
+    if not checkpoint.is_local:
+        return name if refresh or name == OWN_WORDS else None
+    if spec.family == WORDS.name:
+        table = Path(checkpoint.location, *checkpoint.files)
+        return f"{name}:{table}" if table.exists() else None
+    if typed and Path(name.removeprefix("hf:")).expanduser().is_dir():
+        return name
+    return f"hf:{checkpoint.location}" if Path(checkpoint.location).exists() else None

@@ -1,0 +1,31 @@
+"""The task that encodes captions."""
+
+import time
+from collections.abc import Sequence
+
+from teachtext.base.files import text_key
+from teachtext.embeddings.registry import load_text_encoder
+from teachtext.pipeline.cluster import Job
+from teachtext.pipeline.writer import SegmentWriter
+from teachtext.store.segment import Rows
+from teachtext.store.spec import Spec
+
+FIRST_CALL = 32
+SECONDS_PER_CALL = 2.0
+
+
+def encode_captions(spec: Spec, job: Job, texts: Sequence[str]) -> None:
+    """Encode distinct captions into the cache."""
+    encoder = job.encoder(spec, load_text_encoder)
+    start, count = 0, FIRST_CALL
+    with SegmentWriter(job.cache, spec) as writer:
+        while start < len(texts) and not job.stopping:
+            part, began = texts[start : start + count], time.monotonic()
+            for text, values in zip(part, encoder.encode(part), strict=True):
+                writer.add(text_key(text), Rows(values))
+            writer.save_if_due()
+            job.advance(len(part))
+            start += len(part)
+            # Larger calls batch better. They grow while they stay short enough to report and to interrupt.
+            if time.monotonic() - began < SECONDS_PER_CALL:
+                count *= 2

@@ -1,0 +1,110 @@
+"""The task that encodes videos: one decode for all experts, and batches that span videos."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from teachtext.base.fingerprints import CHANGED, Fingerprint, stamp_of
+from teachtext.experts.decoders import Decoded, DecodeJob, Finished, decode_all
+from teachtext.experts.registry import Expert, load_expert
+from teachtext.experts.requests import Sample
+from teachtext.pipeline.cluster import Job, cores
+from teachtext.pipeline.writer import SegmentWriter
+from teachtext.store.segment import ABSENT, Rows
+from teachtext.store.spec import Spec
+
+
+class VideoWork(NamedTuple):
+    """A file, and the specs that the cache lacks for it."""
+
+    path: Path
+    file: Fingerprint
+    specs: list[Spec]
+
+
+class _Batcher:
+    """Feeds one expert full batches, and hands each video to the writer once all its rows are in."""
+
+    def __init__(self, expert: Expert, writer: SegmentWriter) -> None:
+        self.expert, self.writer = expert, writer
+        self.batch: list[tuple[str, Sample]] = []
+        self.rows: dict[str, list[Rows]] = defaultdict(list)
+        self.decoded: list[str] = []
+
+    def add(self, key: str, sample: Sample) -> None:
+        self.batch.append((key, sample))
+        if len(self.batch) >= self.expert.batch_size:
+            self.encode()
+
+    def finish(self, key: str) -> None:
+        self.decoded.append(key)
+        if not self.batch:
+            self.encode()
+
+    def drop(self, key: str) -> None:
+        self.batch = [item for item in self.batch if item[0] != key]
+        self.rows.pop(key, None)
+
+    def encode(self) -> None:
+        if self.batch:
+            keys, samples = zip(*self.batch, strict=True)
+            for key, rows in zip(keys, self.expert.encode(samples), strict=True):
+                if len(rows.values):
+                    self.rows[key].append(rows)
+            self.batch = []
+        for key in self.decoded:
+            parts = self.rows.pop(key, None)
+            self.writer.add(key, Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts else ABSENT)
+        self.decoded = []
+
+
+def encode_videos(job: Job, videos: Sequence[VideoWork]) -> dict[str, str]:
+    """Encode distinct videos into the cache. Returns the reason for each key that failed."""
+    specs = {spec.key: spec for video in videos for spec in video.specs}
+    failures = {}
+    with ExitStack() as stack:
+        batchers = {
+            key: _Batcher(job.encoder(spec, load_expert), stack.enter_context(SegmentWriter(job.cache, spec)))
+            for key, spec in specs.items()
+        }
+        takers = [[batchers[spec.key] for spec in video.specs] for video in videos]
+        decodes = [
+            DecodeJob(video.path, [batcher.expert.request for batcher in own])
+            for video, own in zip(videos, takers, strict=True)
+        ]
+        for position, message in stack.enter_context(closing(decode_all(decodes, cores()))):
+            video = videos[position]
+            if isinstance(message, Decoded):
+                takers[position][message.request].add(video.file.key, message.sample)
+            else:
+                if error := _finish(video, takers[position], message):
+                    failures[video.file.key] = error
+                job.advance(1)
+            for batcher in batchers.values():
+                batcher.writer.save_if_due()
+            if job.stopping:
+                break
+        for batcher in batchers.values():
+            batcher.encode()
+    return failures
+
+
+def _finish(video: VideoWork, batchers: list[_Batcher], outcome: Finished) -> str | None:
+    """Keep or drop a decoded video, and return its error if it has one."""
+    try:
+        changed = stamp_of(video.path) != video.file.stamp
+    except OSError:
+        changed = True
+    error, lasting = Finished(CHANGED) if changed else outcome
+    for batcher in batchers:
+        if error is None:
+            batcher.finish(video.file.key)
+        else:
+            batcher.drop(video.file.key)
+            if lasting:
+                batcher.writer.failed[video.file.key] = error
+    return error

@@ -1,0 +1,42 @@
+"""Collect finished items into segments."""
+
+import time
+
+from teachtext.store.cache import Cache
+from teachtext.store.segment import Rows
+from teachtext.store.spec import Spec
+
+SEGMENT_BYTES = 64 << 20
+SAVE_SECONDS = 45.0
+
+
+class SegmentWriter:
+    """Writes a segment when it is large enough or has waited long enough, and on leaving a `with` block."""
+
+    def __init__(self, cache: Cache, spec: Spec) -> None:
+        self.cache, self.spec = cache, spec
+        self.items: dict[str, Rows] = {}
+        self.failed: dict[str, str] = {}
+        self.size, self.saved_at = 0, time.monotonic()
+
+    def __enter__(self) -> "SegmentWriter":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.save()
+
+    def add(self, key: str, rows: Rows) -> None:
+        self.items[key] = rows
+        self.size += rows.values.nbytes
+        if self.size >= SEGMENT_BYTES:
+            self.save()
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self.saved_at >= SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        items, failed = self.items, self.failed
+        self.items, self.failed, self.size, self.saved_at = {}, {}, 0, time.monotonic()
+        if items or failed:
+            self.cache.write(self.spec, items, failed)

@@ -1,0 +1,1 @@
+"""Rank the videos of a dataset for a sentence."""

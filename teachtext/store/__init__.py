@@ -1,0 +1,1 @@
+"""The content-addressed Zarr cache of features."""

@@ -1,0 +1,116 @@
+"""A segment: the rows of many items in one immutable Zarr v3 group. docs/cache.md gives the format."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import google_crc32c
+import numpy as np
+
+from teachtext.base.errors import EncoderError
+from teachtext.base.files import FORMATS, KEY_BYTES, check_format, staged, unique_name
+
+CHECKSUM_BYTES = 4
+
+
+class Rows(NamedTuple):
+    """One item's (T, D) values and, for video, each row's (T,) time in seconds. No rows means absent."""
+
+    values: np.ndarray
+    times: np.ndarray | None = None
+
+
+ABSENT = Rows(np.empty((0, 0), np.float16), np.empty(0, np.float32))
+
+
+class DamagedSegmentError(Exception):
+    """A file of a segment is missing or does not match its checksum."""
+
+
+def write_segment(folder: Path, items: Mapping[str, Rows], failed: Mapping[str, str]) -> None:
+    """Store items by key, and the reasons why others failed, as a new segment of `folder`."""
+    import zarr
+    from zarr.codecs import Crc32cCodec
+
+    filled = [rows for rows in items.values() if len(rows.values)] or [ABSENT]
+    with np.errstate(over="ignore"):
+        values = np.concatenate([rows.values for rows in filled], dtype="<f2")
+    if not np.isfinite(values).all():
+        raise EncoderError(
+            f"The encoder {folder.name} gave values that are NaN or too large for float16, so they were not stored. "
+            "Try --precision float32, or another checkpoint."
+        )
+    arrays = {
+        "keys": np.frombuffer(bytes.fromhex("".join(items)), np.uint8).reshape(-1, KEY_BYTES),
+        "offsets": np.cumsum([0, *(len(rows.values) for rows in items.values())], dtype="<i8"),
+        "values": values,
+    }
+    if times := [rows.times for rows in filled if rows.times is not None]:
+        arrays["times"] = np.concatenate(times, dtype="<f4")
+    attributes = {
+        "format": FORMATS["segment"],
+        "items": len(items),
+        "rows": len(values),
+        "width": values.shape[1],
+        "timed": bool(times),
+        "failed": dict(failed),
+    }
+    with staged(folder / f"{unique_name()}.zarr") as temporary:
+        for name, array in arrays.items():
+            zarr.create_array(
+                temporary / name,
+                data=array,
+                chunks=tuple(max(size, 1) for size in array.shape),
+                compressors=[Crc32cCodec()],
+                chunk_key_encoding={"name": "default", "separator": "."},
+                config={"write_empty_chunks": True},
+            )
+        zarr.create_group(temporary, attributes=attributes)
+
+
+class Segment:
+    """An open segment. It reads its chunk files itself, because zarr gives zeros for a missing one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
+            check_format(attributes["format"], "segment", path)
+            items, rows, self.width = attributes["items"], attributes["rows"], attributes["width"]
+            self.failed: dict[str, str] = attributes["failed"]
+            self.timed: bool = attributes["timed"]
+        except (FileNotFoundError, ValueError, KeyError) as error:
+            raise DamagedSegmentError(f"{path / 'zarr.json'} is missing or damaged") from error
+        self._layout = {
+            "keys": ("u1", (items, KEY_BYTES)),
+            "offsets": ("<i8", (items + 1,)),
+            "values": ("<f2", (rows, self.width)),
+            "times": ("<f4", (rows if self.timed else 0,)),
+        }
+        keys = self.read("keys").tobytes().hex(" ", KEY_BYTES)
+        self.keys = keys.split()
+        self.offsets = self.read("offsets")
+        self.size = sum(self._checked_size(name) for name in self._layout)
+
+    def read(self, name: str) -> np.ndarray:
+        """One whole array, checked against its CRC-32C."""
+        dtype, shape = self._layout[name]
+        size = self._checked_size(name)
+        if not size:
+            return np.empty(shape, dtype)
+        with self._chunk(name).open("rb") as file:
+            data, checksum = file.read(size), file.read()
+        if google_crc32c.value(data) != int.from_bytes(checksum, "little"):
+            raise DamagedSegmentError(f"{self._chunk(name)} does not match its checksum")
+        return np.frombuffer(data, dtype).reshape(shape)
+
+    def _chunk(self, name: str) -> Path:
+        return self.path / name / ("c" + ".0" * len(self._layout[name][1]))
+
+    def _checked_size(self, name: str) -> int:
+        dtype, shape = self._layout[name]
+        size, chunk = int(np.prod(shape)) * np.dtype(dtype).itemsize, self._chunk(name)
+        if size and not (chunk.exists() and chunk.stat().st_size == size + CHECKSUM_BYTES):
+            raise DamagedSegmentError(f"{chunk} is missing or cut short")
+        return size

@@ -1,0 +1,1 @@
+"""Stage two: models, losses, training, distillation and metrics, from the cache alone."""
