@@ -1,4 +1,4 @@
-"""Decode a video once for all experts, touching only the packets that their frames need."""
+"""Decode a video once for all experts, touching only the packets that they need."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -6,37 +6,51 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.audio.stream import AudioStream
 from av.video.stream import VideoStream
 from PIL import Image
 
-from teachtext.experts.requests import FrameRequest, Sample
-from teachtext.experts.timeline import BadVideoError, Timeline, check_size, open_video, picture_stream, read_timeline
+from teachtext.experts.requests import FrameRequest, Request, Sample, SoundRequest
+from teachtext.experts.soundtrack import Soundtrack
+from teachtext.experts.timeline import (
+    BadVideoError,
+    Timeline,
+    check_size,
+    open_video,
+    packets,
+    picture_stream,
+    read_timeline,
+)
 
 # How far a frame may lie from the one that was asked for, where that one cannot be decoded.
 STAND_IN_SECONDS = 1.0
 
 
 def decode(
-    path: Path, requests: Sequence[FrameRequest], threads: int = 1, tick: Callable[[], None] = lambda: None
+    path: Path, requests: Sequence[Request], threads: int = 1, tick: Callable[[], None] = lambda: None
 ) -> Iterator[tuple[int, Sample]]:
-    """Yield (position in `requests`, sample) in order of time. A file with no picture yields nothing.
+    """Yield (position in `requests`, sample), each request's in order of time.
+
+    A request for a picture or a sound that the file does not have gets nothing.
 
     Raises BadVideoError for a fault of the file, and OSError or MemoryError for one of the machine.
     `tick` is called for each packet, as a sign of life.
     """
+    frames = {index: request for index, request in enumerate(requests) if isinstance(request, FrameRequest)}
+    sounds = {index: request for index, request in enumerate(requests) if isinstance(request, SoundRequest)}
     try:
         timeline = read_timeline(path, tick)
-        if timeline is None:
-            return
         with open_video(path) as container:
-            stream = picture_stream(container)
-            assert stream
-            stream.codec_context.thread_count = threads
-            pictures = _Pictures(stream, timeline, requests, threads)
-            for packet in container.demux(stream):
-                tick()
-                yield from pictures.feed(packet)
-            yield from pictures.finish()
+            tracks: dict[int, _Pictures | Soundtrack] = {}
+            if frames and timeline and (picture := picture_stream(container)):
+                tracks[picture.index] = _Pictures(picture, timeline, frames, threads)
+            if sounds and isinstance(sound := container.streams.best("audio"), AudioStream):
+                tracks[sound.index] = Soundtrack(sound, timeline.origin if timeline else None, sounds)
+            for packet in packets(container, tick):
+                if track := tracks.get(packet.stream_index):
+                    yield from track.feed(packet)
+            for track in tracks.values():
+                yield from track.finish()
     except (PermissionError, FileNotFoundError, MemoryError):
         raise
     except av.FFmpegError as error:
@@ -48,22 +62,23 @@ def decode(
 class _Pictures:
     """Turns a stream's packets into the samples of every request."""
 
-    def __init__(self, stream: VideoStream, timeline: Timeline, requests: Sequence[FrameRequest], threads: int) -> None:
+    def __init__(self, stream: VideoStream, timeline: Timeline, requests: dict[int, FrameRequest], threads: int) -> None:
+        stream.codec_context.thread_count = threads
         self.stream, self.timeline, self.requests, self.threads = stream, timeline, requests, threads
         self.takers = defaultdict(list)
-        for index, request in enumerate(requests):
+        for index, request in requests.items():
             for frame in request.pick(timeline.times, timeline.duration).tolist():
                 self.takers[frame].append(index)
         self.waiting = sorted(self.takers, reverse=True)
         self.picked_packets = set(timeline.packets[self.waiting].tolist())
         self.needed = timeline.needed_packets(np.array(self.waiting, int))
         self.shown_stamps = timeline.stamps[timeline.packets]
-        self.clips: list[list[Sample]] = [[] for _ in requests]
+        self.clips: dict[int, list[Sample]] = defaultdict(list)
         self.packet = -1
         self.last: tuple[int, av.VideoFrame] | None = None
 
     def feed(self, packet: av.Packet) -> Iterator[tuple[int, Sample]]:
-        if not packet.size or not self.waiting:
+        if not self.waiting:
             return
         self.packet += 1
         codec = self.stream.codec_context

@@ -18,17 +18,18 @@ from typing import Any, NamedTuple
 
 from teachtext.base.errors import EncoderError
 from teachtext.experts.decode import decode
-from teachtext.experts.requests import FrameRequest, Sample
+from teachtext.experts.requests import Request, Sample
+from teachtext.experts.soundtrack import BadSoundError
 from teachtext.experts.timeline import BadVideoError
 
 STALL_SECONDS = 120.0
-SAMPLES_AHEAD = 256
+BYTES_AHEAD = 48 << 20
 COMMAND = [sys.executable, "-P", "-c", "from teachtext.experts.decoders import serve; serve()"]
 
 
 class DecodeJob(NamedTuple):
     path: Path
-    requests: Sequence[FrameRequest]
+    requests: Sequence[Request]
 
 
 class Decoded(NamedTuple):
@@ -45,12 +46,31 @@ class Finished(NamedTuple):
     lasting: bool = False
 
 
+class _Backlog(queue.Queue):
+    """A queue of (position, message) whose size is in bytes: a sample may be a small frame or a large clip."""
+
+    held = 0
+
+    def _qsize(self) -> int:
+        return self.held
+
+    def _put(self, item: tuple[int, Any]) -> None:
+        size = item[1].sample.data.nbytes if isinstance(item[1], Decoded) else 1
+        self.held += size
+        self.queue.append((size, item))
+
+    def _get(self) -> tuple[int, Any]:
+        size, item = self.queue.popleft()
+        self.held -= size
+        return item
+
+
 def decode_all(jobs: Sequence[DecodeJob], processes: int) -> Iterator[tuple[int, Decoded | Finished]]:
     """Yield (position in `jobs`, message). Jobs interleave, and each ends with one Finished."""
     todo: queue.SimpleQueue[tuple[int, DecodeJob]] = queue.SimpleQueue()
     for item in enumerate(jobs):
         todo.put(item)
-    messages: queue.Queue[tuple[int, Any]] = queue.Queue(SAMPLES_AHEAD)
+    messages = _Backlog(BYTES_AHEAD)
     decoders = [_Decoder(todo, messages, max(1, processes // len(jobs))) for _ in range(min(processes, len(jobs)))]
     try:
         remaining = len(jobs)
@@ -189,5 +209,7 @@ def serve() -> None:
             send(Finished())
         except BadVideoError as error:
             send(Finished(str(error), lasting=True))
+        except BadSoundError as error:  # Not remembered, since it is no fault for experts that need no sound.
+            send(Finished(str(error)))
         except Exception as error:  # No one file may stop a run.
             send(Finished(f"it could not be read ({type(error).__name__}: {error}); fix that and run extract again"))

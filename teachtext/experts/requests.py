@@ -8,6 +8,8 @@ import numpy as np
 from PIL import Image
 
 MAX_SECONDS_BETWEEN_FRAMES = 5.0
+SILENT_PEAK = 32  # Of 32768: 60 dB below full scale.
+SHORTEST_SOUND_SECONDS = 0.1
 
 
 class Sample(NamedTuple):
@@ -22,7 +24,7 @@ class FrameRequest:
     """Evenly spaced frames, as uint8 RGB samples of shape (clip_length, height, width, 3).
 
     `resize` is a (height, width), or the length of the short side. `crop` is a (height, width) from the centre.
-    `resample` is a Pillow filter.
+    `resample` is a Pillow filter. `longest` scales a picture down further, if need be, to fit that long side.
     """
 
     frames: int
@@ -30,6 +32,7 @@ class FrameRequest:
     crop: tuple[int, int] | None = None
     resample: int = Image.Resampling.BICUBIC
     clip_length: int = 1
+    longest: int | None = None
 
     def pick(self, times: np.ndarray, duration: float) -> np.ndarray:
         """Positions in the frames' sorted `times`: those on screen at the middles of equal spans of the video."""
@@ -45,10 +48,30 @@ class FrameRequest:
         """Resize and crop as the model's own preprocessor does."""
         if isinstance(self.resize, int):
             short = min(image.size)
-            width, height = (int(side * self.resize / short) for side in image.size)
+            target = min(self.resize, self.longest * short / max(image.size)) if self.longest else self.resize
+            width, height = (int(side * target / short) for side in image.size)
         else:
             height, width = self.resize
         crop_height, crop_width = self.crop or (height, width)
         left, top = (width - crop_width) // 2, (height - crop_height) // 2
         resized = image.resize((width, height), self.resample)
         return np.asarray(resized.crop((left, top, left + crop_width, top + crop_height)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoundRequest:
+    """Consecutive windows of `seconds`, as mono int16 samples at `rate`, each timed by its start.
+
+    Gaps in the track are zeros. A window stops where its sound does, and a silent one is left out.
+    """
+
+    rate: int
+    seconds: int
+
+    def audible(self, sound: np.ndarray) -> bool:
+        """Whether a stretch of sound is long and loud enough to be worth encoding."""
+        long_enough = len(sound) >= SHORTEST_SOUND_SECONDS * self.rate
+        return long_enough and bool(sound.max() > SILENT_PEAK or sound.min() < -SILENT_PEAK)
+
+
+Request = FrameRequest | SoundRequest

@@ -1,6 +1,7 @@
 """A first pass over a file's packets, with no decoding: when each frame is shown, and which packets it needs."""
 
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from av.video.stream import VideoStream
 # Playlists and other formats that open further files or addresses are left out: a video is its own bytes.
 CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mxf,ogg,dv,gif"
 CUT_SHORT_SECONDS = 0.5
+# In a broadcast stream, a step of the clock outside this range, in seconds, is a join between recordings.
+CLOCK_STEPS = (-1.0, 10.0)
+NO_STAMP = -(2**63)
 MAX_HOURS = 24
 MAX_SIDE = 8192
 MAX_ASPECT = 50
@@ -25,6 +29,25 @@ def open_video(path: Path) -> InputContainer:
     # An absolute path, because FFmpeg takes "clip-12:30.mp4" for a URL. Tags need not be UTF-8.
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
     return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
+
+
+def packets(container: InputContainer, tick: Callable[[], None]) -> Iterator[av.Packet]:
+    """Every packet that holds data, on a clock that runs on across joins. `tick` is called for each."""
+    may_jump = container.format.flags & av.format.Flags.ts_discont.value
+    clocks: dict[int, tuple[int, int]] = {}  # For each stream: its shift, and its next packet's expected stamp.
+    for packet in container.demux():
+        tick()
+        if not packet.size:
+            continue
+        if may_jump and packet.dts is not None:
+            shift, expected = clocks.get(packet.stream_index, (0, packet.dts))
+            if not CLOCK_STEPS[0] <= (packet.dts + shift - expected) * float(packet.time_base) <= CLOCK_STEPS[1]:
+                shift = expected - packet.dts
+            clocks[packet.stream_index] = shift, packet.dts + shift + (packet.duration or 1)
+            packet.dts += shift
+            if packet.pts is not None:
+                packet.pts += shift
+        yield packet
 
 
 def picture_stream(container: InputContainer) -> VideoStream | None:
@@ -75,18 +98,16 @@ def read_timeline(path: Path, tick: Callable[[], None]) -> Timeline | None:
     with open_video(path) as container:
         stream = picture_stream(container)
         _check_duration((container.duration or 0) / av.time_base)
-        listed, start, end, cut = [], np.inf, -np.inf, False
-        for packet in container.demux():
-            tick()
-            if not packet.size:
-                continue
+        listed, start, end, cut = array("q"), np.inf, -np.inf, False
+        for packet in packets(container, tick):
             cut = packet.is_corrupt
             stamp = packet.pts if packet.pts is not None else packet.dts
             if stamp is not None:
                 unit = float(packet.time_base)
                 start, end = min(start, stamp * unit), max(end, (stamp + (packet.duration or 0)) * unit)
             if stream and packet.stream_index == stream.index:
-                listed.append((stamp, packet.duration or 0, packet.is_keyframe, packet.is_discard, packet.pts is None))
+                flags = packet.is_keyframe, packet.is_discard, packet.pts is None
+                listed.extend((NO_STAMP if stamp is None else stamp, packet.duration or 0, *flags))
         if stream and not listed:
             raise BadVideoError("its video track holds no frames; fetch or export it again")
         timeline = _timeline(container, stream, listed) if stream else None
@@ -94,21 +115,19 @@ def read_timeline(path: Path, tick: Callable[[], None]) -> Timeline | None:
         return timeline
 
 
-def _timeline(container: InputContainer, stream: VideoStream, listed: list[tuple]) -> Timeline:
-    stamps, lengths, keys, hidden, unstamped = (np.array(column) for column in zip(*listed, strict=True))
+def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> Timeline:
+    stamps, lengths, keys, hidden, unstamped = np.frombuffer(listed, np.int64).reshape(-1, 5).T
     unit = float(stream.time_base or 0)
     period = 1 / float(stream.guessed_rate or 25)
-    if stamps.dtype == object:  # Some packets have no time at all, as in a bare stream.
-        stamps, lengths, unit = np.arange(len(stamps)), np.ones(len(stamps)), period
-    elif container.format.flags & av.format.Flags.ts_discont.value and (np.diff(stamps) * unit < -1).any():
-        # Recordings that were joined end to end start their clocks again.
-        stamps, lengths, unit, unstamped = np.arange(len(stamps)), np.ones(len(stamps)), period, np.array([True])
+    if (stamps == NO_STAMP).any():  # Some packets have no time at all, as in a bare stream.
+        start = (stream.start_time or 0) * unit / period
+        stamps, lengths, unit = start + np.arange(len(stamps)), np.ones(len(stamps)), period
     key_packets = np.flatnonzero(keys) if keys.any() else np.array([0])
     # AVI stores no order of display, so FFmpeg's timestamps for reordered frames are guesses.
     true = not unstamped.any() and not (container.format.name == "avi" and stream.codec_context.has_b_frames)
     first = key_packets[0]
     decodable = (np.arange(len(stamps)) >= first) & (stamps >= stamps[first])
-    shown = np.flatnonzero(decodable & ~hidden)
+    shown = np.flatnonzero(decodable & (hidden == 0))
     if not len(shown):
         raise BadVideoError("its video track shows no frames; fetch or export it again")
     shown = shown[np.argsort(stamps[shown], kind="stable")]
