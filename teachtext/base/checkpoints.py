@@ -9,9 +9,11 @@ from teachtext.base.errors import EncoderError
 from teachtext.base.files import digest
 from teachtext.base.fingerprints import fingerprint
 
-SETTINGS = ["*.json", "*.txt", "*.model"]
+POOLING = "1_Pooling/config.json"  # Of sentence-transformers, and the only file that is needed from a subfolder.
+SETTINGS = ["*.json", "*.txt", "*.model", POOLING]
 SAFE_WEIGHTS = "model*.safetensors"
 TORCH_WEIGHTS = "pytorch_model*.bin"
+BAR_DELAY_SECONDS = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class Checkpoint:
             paths = [hf_hub_download(self.location, name, revision=self.revision) for name in self.files]
         except Exception as error:
             raise _unavailable(self.location, error) from error
-        return Path(paths[0]).parent
+        return Path(paths[self.files.index("config.json")]).parent
 
     def config(self, fingerprints: Path) -> dict[str, Any]:
         """The model's config.json."""
@@ -60,12 +62,10 @@ def pin(location: str, fingerprints: Path) -> Checkpoint:
         return pin_files(local.resolve(), files, fingerprints)
     if location.startswith(("/", ".", "~")):
         raise EncoderError(f"There is no folder {location}. Give a folder made by save_pretrained, or ORG/MODEL.")
-    from huggingface_hub import snapshot_download
-
     try:
-        folder = Path(snapshot_download(location, allow_patterns=[*SETTINGS, SAFE_WEIGHTS], ignore_patterns="*/*"))
+        folder = _download(location, None, [*SETTINGS, SAFE_WEIGHTS])
         if not any(folder.glob(SAFE_WEIGHTS)):
-            snapshot_download(location, revision=folder.name, allow_patterns=TORCH_WEIGHTS)
+            _download(location, folder.name, [TORCH_WEIGHTS])
     except Exception as error:
         raise _unavailable(location, error) from error
     return Checkpoint(location=location, revision=folder.name, files=_model_files(folder, location))
@@ -79,6 +79,25 @@ def pin_files(folder: Path, files: tuple[str, ...], fingerprints: Path) -> Check
     return Checkpoint(location=str(folder), revision=digest([found[name].key for name in files]), files=files)
 
 
+def _download(location: str, revision: str | None, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class DownloadBar(tqdm):
+        """Shows only once it has run for a while, so that files which are already here print nothing."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **{**options, "delay": BAR_DELAY_SECONDS})
+
+        def refresh(self, *arguments: Any, **options: Any) -> None:
+            if not self.disable and self.format_dict["elapsed"] >= BAR_DELAY_SECONDS:
+                super().refresh(*arguments, **options)
+
+    # The Hub's "*" crosses folders. Subfolders hold exports for other runtimes, except the numbered steps.
+    options = {"allow_patterns": patterns, "ignore_patterns": "[!0-9]*/*", "tqdm_class": DownloadBar}
+    return Path(snapshot_download(location, revision=revision, **options))
+
+
 def _model_files(folder: Path, location: str) -> tuple[str, ...]:
     weights = list(folder.glob(SAFE_WEIGHTS)) or list(folder.glob(TORCH_WEIGHTS))
     if not weights or not (folder / "config.json").exists():
@@ -87,7 +106,8 @@ def _model_files(folder: Path, location: str) -> tuple[str, ...]:
             "Give a transformers checkpoint, as save_pretrained writes it."
         )
     settings = [path for pattern in SETTINGS for path in folder.glob(pattern)]
-    return tuple(sorted(path.name for path in settings + weights if not path.name.startswith(".")))
+    names = (path.relative_to(folder).as_posix() for path in settings + weights)
+    return tuple(sorted(name for name in names if not name.startswith(".")))
 
 
 def _unavailable(location: str, error: Exception) -> EncoderError:

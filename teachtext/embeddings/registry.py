@@ -14,12 +14,16 @@ from teachtext.store.cache import Cache
 from teachtext.store.spec import Family, Spec, encoder_class
 
 PRESETS = {
+    "openai-gpt": "openai-community/openai-gpt",
     "gpt2": "openai-community/gpt2",
+    "gpt2-large": "openai-community/gpt2-large",
+    "gpt2-xl": "openai-community/gpt2-xl",
     "roberta": "FacebookAI/roberta-base",
     "albert": "albert/albert-base-v2",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
 }
 OWN_WORDS = "w2v-captions"
-TABLES = ("w2v",)
+TABLES = ("w2v", "glove", "fasttext", "grovle")
 
 WORDS = Family(name="words", version=1, modality="tokens", encoder="teachtext.embeddings.words:WordEncoder")
 TOWER = Family(
@@ -28,6 +32,15 @@ TOWER = Family(
     modality="sentence",
     encoder="teachtext.embeddings.tower:TowerEncoder",
     model_types=("siglip", "clip"),
+)
+MASKED_TYPES = ("roberta", "albert", "bert", "distilbert", "xlm-roberta", "mpnet")
+# Chosen by a checkpoint's modules.json, since its model type is that of the transformer inside.
+SENTENCES = Family(
+    name="sentences",
+    version=1,
+    modality="sentence",
+    encoder="teachtext.embeddings.sentences:SentenceEncoder",
+    model_types=MASKED_TYPES,
 )
 FAMILIES = [
     WORDS,
@@ -44,7 +57,7 @@ FAMILIES = [
         version=1,
         modality="tokens",
         encoder="teachtext.embeddings.tokens:TokenEncoder",
-        model_types=("roberta", "albert", "bert", "distilbert", "xlm-roberta", "mpnet"),
+        model_types=(*MASKED_TYPES, "openai-gpt"),
     ),
 ]
 
@@ -77,7 +90,13 @@ def resolve_text(request: str, dataset: Dataset, cache: Cache) -> Spec:
         choices = ", ".join([*PRESETS, OWN_WORDS, *(f"{table}:FILE" for table in TABLES)])
         raise InputError(f"There is no text embedding {request!r}. Use {choices}, hf:ORG/MODEL or hf:FOLDER.")
     checkpoint = pin(PRESETS.get(request, location), cache.fingerprints)
-    return family_for(checkpoint, FAMILIES, cache).spec(checkpoint)
+    return text_spec(checkpoint, cache)
+
+
+def text_spec(checkpoint: Checkpoint, cache: Cache) -> Spec:
+    """The spec that runs a pinned transformers or sentence-transformers checkpoint."""
+    families = [SENTENCES] if "modules.json" in checkpoint.files else FAMILIES
+    return family_for(checkpoint, families, cache).spec(checkpoint)
 
 
 def family_for(checkpoint: Checkpoint, families: list[Family], cache: Cache) -> Family:
@@ -91,4 +110,4 @@ def family_for(checkpoint: Checkpoint, families: list[Family], cache: Cache) -> 
 
 
 def load_text_encoder(spec: Spec, cache: Cache, device: str = "auto", precision: str = "auto") -> TextEncoder:
-    return encoder_class(spec, FAMILIES)(spec, cache, device, precision)
+    return encoder_class(spec, [*FAMILIES, SENTENCES])(spec, cache, device, precision)

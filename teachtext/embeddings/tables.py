@@ -1,5 +1,6 @@
 """Tables of word vectors, converted or trained once and kept in the cache in a form that maps into memory."""
 
+import gzip
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ from teachtext.store.cache import Cache
 
 # One worker and a seed make training repeatable.
 TRAINING = {"vector_size": 300, "window": 5, "min_count": 1, "sg": 1, "epochs": 20, "workers": 1, "seed": 0}
+FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 
 def words_of(text: str) -> list[str]:
@@ -23,23 +25,13 @@ def words_of(text: str) -> list[str]:
 
 
 def convert_table(path: Path, cache: Cache) -> Checkpoint:
-    """Pin a word2vec file: binary if it ends in .bin or .bin.gz, else text."""
+    """Pin a file of word2vec, GloVe, fastText or GrOVLE vectors."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the path of a file of word vectors.")
     path = path.resolve()
     checkpoint = pin_files(path.parent, (path.name,), cache.fingerprints)
     if not cache.encoder_folder(checkpoint.revision).exists():
-        from gensim.models import KeyedVectors
-
-        binary = path.name.lower().removesuffix(".gz").endswith(".bin")
-        try:
-            vectors = KeyedVectors.load_word2vec_format(str(path), binary=binary)
-        except (ValueError, EOFError, OSError) as error:
-            raise EncoderError(
-                f"{path} is not in word2vec's {'binary' if binary else 'text'} format ({error}). "
-                "A binary file must end in .bin or .bin.gz; any other is read as text."
-            ) from error
-        _save(vectors, cache.encoder_folder(checkpoint.revision), trained_on=[])
+        _save(_read_vectors(path), cache.encoder_folder(checkpoint.revision), trained_on=[])
     return checkpoint
 
 
@@ -60,6 +52,30 @@ def train_table(dataset: Dataset, cache: Cache) -> Checkpoint:
 
         _save(Word2Vec(sentences, **TRAINING).wv, cache.encoder_folder(checkpoint.revision), trained_on=videos)
     return checkpoint
+
+
+def _read_vectors(path: Path) -> Any:
+    """Binary if the name ends in .bin or .bin.gz, else text. The first bytes tell the variants apart."""
+    from gensim.models import KeyedVectors
+    from gensim.models.fasttext import load_facebook_vectors
+
+    binary = path.name.lower().removesuffix(".gz").endswith(".bin")
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            start = file.readline(100)
+        if start.startswith(FASTTEXT_MAGIC):
+            return load_facebook_vectors(str(path))
+        # word2vec and fastText start with the table's shape. GloVe and GrOVLE start with the first word.
+        no_header = not binary and not re.fullmatch(rb"\d+ \d+\s*", start)
+        vectors = KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=no_header)
+        if not vectors.vectors.size:
+            raise ValueError("it holds no numbers")
+    except (ValueError, TypeError, EOFError, OSError, AssertionError, NotImplementedError) as error:
+        raise EncoderError(
+            f"{path} is not a {'binary' if binary else 'text'} table of word vectors ({str(error)[:200]}). "
+            "A binary file must end in .bin or .bin.gz; any other is read as text, a word and its numbers on each line."
+        ) from error
+    return vectors
 
 
 def _save(vectors: Any, folder: Path, trained_on: Iterable[str]) -> None:

@@ -37,7 +37,7 @@ def padded(sequences: Sequence[Sequence[int]], fill: int = 0) -> torch.Tensor:
 
 
 class TokenEncoder:
-    """RoBERTa, ALBERT and their kin. Rows include the start and end tokens."""
+    """RoBERTa, ALBERT and their kin. Rows include the start and end tokens, where the tokenizer adds them."""
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         folder = spec.checkpoint.folder(cache.fingerprints)

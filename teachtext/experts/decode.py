@@ -62,7 +62,9 @@ def decode(
 class _Pictures:
     """Turns a stream's packets into the samples of every request."""
 
-    def __init__(self, stream: VideoStream, timeline: Timeline, requests: dict[int, FrameRequest], threads: int) -> None:
+    def __init__(
+        self, stream: VideoStream, timeline: Timeline, requests: dict[int, FrameRequest], threads: int
+    ) -> None:
         stream.codec_context.thread_count = threads
         self.stream, self.timeline, self.requests, self.threads = stream, timeline, requests, threads
         self.takers = defaultdict(list)

@@ -1,6 +1,7 @@
 """Experts that look at frames, through transformers models."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
 
+UNCROPPED_SIDE = 384
+VJEPA_FRAMES = 16
+
 
 class PictureExpert:
     """One row per frame: the model's pooled output. Subclasses change `features` and `clip_length`."""
@@ -21,9 +25,13 @@ class PictureExpert:
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         folder = spec.checkpoint.folder(cache.fingerprints)
-        processor = load("AutoImageProcessor", folder)
+        processor = self.processor(folder)
         self.frozen = Frozen(folder, device, precision, self.unused)
         size, crop = dict(processor.size), processor.crop_size if processor.do_center_crop else None
+        if share := getattr(processor, "crop_pct", None):  # ResNet's preprocessor crops as part of its resizing.
+            side = size["shortest_edge"]
+            crop = {"height": side, "width": side}
+            size = {"shortest_edge": int(side / share)} if side < UNCROPPED_SIDE else crop
         self.request = FrameRequest(
             frames=spec.settings["frames"],
             resize=size.get("shortest_edge") or (size["height"], size["width"]),
@@ -39,12 +47,15 @@ class PictureExpert:
         )
         self.scale = processor.rescale_factor if processor.do_rescale else 1.0
 
+    def processor(self, folder: Path) -> Any:
+        return load("AutoImageProcessor", folder)
+
     def clip_length(self) -> int:
         return 1
 
     def features(self, model: Any, pixels: Tensor) -> Tensor:
         """(B, T, 3, height, width) normalised pixels to (B, D)."""
-        return model(pixel_values=pixels[:, 0]).pooler_output
+        return model(pixel_values=pixels[:, 0]).pooler_output.flatten(1)
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
         # Pixels cross to the device as bytes, a quarter of the traffic of floats.
@@ -74,3 +85,19 @@ class XClipExpert(PictureExpert):
 
     def features(self, model: Any, pixels: Tensor) -> Tensor:
         return model.get_video_features(pixel_values=pixels).pooler_output
+
+
+class VJepaExpert(PictureExpert):
+    """One row per clip: the mean of the encoder's tokens. Its rotary positions admit clips shorter than in training."""
+
+    unused = ("predictor",)
+
+    def processor(self, folder: Path) -> Any:
+        # Its own class needs torchvision. This one has the same settings, and only they are read.
+        return load("BitImageProcessorPil", folder / "video_preprocessor_config.json")
+
+    def clip_length(self) -> int:
+        return VJEPA_FRAMES
+
+    def features(self, model: Any, pixels: Tensor) -> Tensor:
+        return model(pixel_values_videos=pixels, skip_predictor=True).last_hidden_state.mean(dim=1)

@@ -1,0 +1,58 @@
+"""Checkpoints of sentence-transformers: a transformer, a pooling and perhaps a normalisation."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from teachtext.base.checkpoints import POOLING
+from teachtext.base.errors import EncoderError
+from teachtext.embeddings.tokens import TokenEncoder
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
+
+POOLINGS = {"mean": lambda rows: rows.mean(axis=0), "cls": lambda rows: rows[0], "max": lambda rows: rows.max(axis=0)}
+
+
+class SentenceEncoder(TokenEncoder):
+    """One row per caption, as `SentenceTransformer.encode` gives it."""
+
+    def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
+        folder = spec.checkpoint.folder(cache.fingerprints)
+        steps = [module["type"].rpartition(".")[2] for module in _settings(folder / "modules.json")]
+        modes = _pooling_modes(_settings(folder / POOLING))
+        prompt = _settings(folder / "config_sentence_transformers.json").get("default_prompt_name")
+        self.normalise = steps == ["Transformer", "Pooling", "Normalize"]
+        if not (self.normalise or steps == ["Transformer", "Pooling"]) or modes not in POOLINGS or prompt:
+            raise EncoderError(
+                f"{spec.checkpoint.location} has the steps {', '.join(steps)}, pooling {modes!r} and prompt {prompt}. "
+                "Use a checkpoint with a transformer, one pooling (mean, cls or max), no Dense step and no prompt."
+            )
+        self.pool = POOLINGS[modes]
+        super().__init__(spec, cache, device, precision)
+        own = _settings(folder / "sentence_bert_config.json")
+        self.max_tokens = min(self.max_tokens, own.get("max_seq_length") or self.tokenizer.model_max_length)
+        self.lower = own.get("do_lower_case", False)
+
+    def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
+        tokens = super().encode([text.lower() for text in texts] if self.lower else texts)
+        pooled = np.stack([self.pool(rows.astype(np.float32)) for rows in tokens])  # (B, D)
+        if self.normalise:
+            pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
+        return list(pooled[:, None].astype(np.float16))
+
+
+def _settings(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise EncoderError(f"{path} is not valid JSON ({error}). Save or download the model again.") from error
+
+
+def _pooling_modes(config: dict[str, Any]) -> str:
+    """Newer checkpoints name their modes; older ones have a switch for each, such as pooling_mode_cls_token."""
+    switches = [key.removeprefix("pooling_mode_") for key, on in config.items() if "pooling_mode_" in key and on]
+    modes = config.get("pooling_mode") or [name.partition("_token")[0] for name in switches]
+    return modes if isinstance(modes, str) else "+".join(modes)

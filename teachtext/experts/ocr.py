@@ -1,0 +1,58 @@
+"""What is written on screen: RapidOCR's reading of each frame, embedded."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from teachtext.base.errors import EncoderError
+from teachtext.experts.lines import Line, LineEmbedder
+from teachtext.experts.registry import pin_ocr
+from teachtext.experts.requests import FrameRequest, Sample
+from teachtext.store.cache import Cache
+from teachtext.store.segment import Rows
+from teachtext.store.spec import Spec
+
+SHORT_SIDE = 720
+LONG_SIDE = 1280
+# Textures and logos come out as stray characters, or with low confidence.
+MIN_CONFIDENCE = 0.9
+MIN_CHARACTERS = 2
+
+
+class OcrExpert:
+    """The text embedding's rows for each frame that shows text. The reading runs on the CPU."""
+
+    batch_size = 4
+
+    def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
+        if pin_ocr(cache).revision != spec.checkpoint.revision:
+            raise EncoderError(
+                "RapidOCR's models have changed since this dataset's ocr features were extracted. "
+                "Install the earlier rapidocr, or run extract with --refresh and train again."
+            )
+        from rapidocr import RapidOCR
+
+        settings = {
+            "Global.log_level": "error",
+            "Global.text_score": MIN_CONFIDENCE,
+            "Global.use_cls": False,  # Frames are upright already.
+            "Det.limit_type": "max",
+            "Det.limit_side_len": LONG_SIDE,
+            "EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads(),
+        }
+        self.engine = RapidOCR(params=settings)
+        self.request = FrameRequest(frames=spec.settings["frames"], resize=SHORT_SIDE, longest=LONG_SIDE)
+        self.embedder = LineEmbedder(spec, cache, device, precision)
+
+    def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        return self.embedder.rows(self.read(samples))
+
+    def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
+        """All the text of each frame as one line, in reading order."""
+        found = []
+        for sample in samples:
+            pieces = self.engine(np.ascontiguousarray(sample.data[0, :, :, ::-1])).txts or ()  # It takes BGR.
+            text = " ".join(piece for piece in pieces if sum(map(str.isalnum, piece)) >= MIN_CHARACTERS)
+            found.append([Line(sample.time, text)] if text else [])
+        return found

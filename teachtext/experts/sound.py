@@ -1,0 +1,83 @@
+"""Experts that listen, through transformers models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from teachtext.base.pretrained import Frozen, load
+from teachtext.experts.requests import Sample, SoundRequest
+from teachtext.store.cache import Cache
+from teachtext.store.segment import Rows
+from teachtext.store.spec import Spec
+
+FULL_SCALE = 32768
+
+
+class Listener:
+    """A model that takes windows of sound, with its feature extractor."""
+
+    unused: tuple[str, ...] = ()
+    loader = "AutoModel"
+    seconds = 10
+
+    def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
+        self.folder = spec.checkpoint.folder(cache.fingerprints)
+        self.extractor = load("AutoFeatureExtractor", self.folder)
+        self.frozen = Frozen(self.folder, device, precision, self.unused, self.loader)
+        self.request = SoundRequest(rate=self.extractor.sampling_rate, seconds=self.seconds)
+        self.batch_size = 16 if self.frozen.device.type == "cuda" else 1
+
+    def inputs(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
+        """The model's arguments, for a batch."""
+        # One window at a time: given several, CLAP's extractor marks one at random for another treatment.
+        each = [
+            self.extractor(sample.data / np.float32(FULL_SCALE), sampling_rate=self.request.rate, return_tensors="pt")
+            for sample in samples
+        ]
+        return {name: torch.cat([own[name] for own in each]).to(self.frozen.device) for name in each[0]}
+
+
+class AstExpert(Listener):
+    """One row per window: the model's pooled output."""
+
+    def features(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        return model(**inputs).pooler_output
+
+    def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        with self.frozen.running() as model:
+            values = self.features(model, self.inputs(samples)).half().cpu().numpy()
+        middles = [sample.time + len(sample.data) / self.request.rate / 2 for sample in samples]
+        return [Rows(row[None], np.array([middle])) for row, middle in zip(values, middles, strict=True)]
+
+
+class ClapExpert(AstExpert):
+    """CLAP's sound tower. It would crop a window of more than 10 s at random."""
+
+    unused = ("text_model",)
+
+    def features(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        return model.get_audio_features(**inputs).pooler_output
+
+
+class WhisperExpert(Listener):
+    """One row per second that is not silent: the mean of the encoder's last layer over that second."""
+
+    unused = ("decoder",)
+    seconds = 30
+
+    def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        with self.frozen.running() as model:
+            hidden = model.encoder(**self.inputs(samples)).last_hidden_state.float().cpu().numpy()  # (B, T, D)
+        return [self._rows(own, sample) for own, sample in zip(hidden, samples, strict=True)]
+
+    def _rows(self, hidden: np.ndarray, sample: Sample) -> Rows:
+        rate, values, times = self.request.rate, [], []
+        for second, steps in enumerate(np.split(hidden, self.seconds)):
+            sound = sample.data[second * rate : (second + 1) * rate]
+            if self.request.audible(sound):
+                values.append(steps[: len(steps) * len(sound) // rate].mean(axis=0))
+                times.append(sample.time + second + len(sound) / rate / 2)
+        return Rows(np.array(values, np.float16).reshape(-1, hidden.shape[1]), np.array(times))
