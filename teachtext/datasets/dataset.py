@@ -40,7 +40,11 @@ class Clip(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """`source` says where the videos and captions came from, so that `extract` can look there again."""
+    """`source` says where the videos and captions came from, so that `extract` can look there again.
+
+    It lacks "videos" if the dataset was imported without any. Its "missing" counts the test videos that the
+    captions or the protocol name and the dataset lacks.
+    """
 
     name: str
     videos: list[Video]

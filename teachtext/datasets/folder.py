@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,16 +18,24 @@ LITTER = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#r
 
 
 def find_videos(folder: Path) -> list[str]:
-    """The paths of the video files under a folder, sorted. Links are followed; hidden files and litter are not."""
+    """The paths of the video files under a folder, sorted."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give --videos the folder that holds the video files.")
-    names = sorted(_walk(str(folder), "", frozenset()))
+    names = find_files(folder, EXTENSIONS)
     if not names:
         raise InputError(f"There are no videos under {folder}. Videos are files that end in {' '.join(EXTENSIONS)}")
     return names
 
 
-def _walk(path: str, prefix: str, ancestors: frozenset[str]) -> Iterable[str]:
+def find_files(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    """The paths under a folder that end in a suffix, sorted. Links are followed; hidden files and litter are not."""
+    try:
+        return sorted(_walk(str(folder), "", suffixes, frozenset()))
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be listed ({error.strerror}). Check its permissions.") from error
+
+
+def _walk(path: str, prefix: str, suffixes: tuple[str, ...], ancestors: frozenset[str]) -> Iterable[str]:
     real = os.path.realpath(path)
     if real in ancestors:
         return
@@ -35,38 +44,59 @@ def _walk(path: str, prefix: str, ancestors: frozenset[str]) -> Iterable[str]:
             if entry.name.startswith(".") or entry.name in LITTER:
                 continue
             if entry.is_dir():
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", suffixes, ancestors | {real})
             # A broken link is kept, so that it is named as a failure.
-            elif entry.name.lower().endswith(EXTENSIONS) and (entry.is_file() or not os.path.exists(entry.path)):
+            elif entry.name.lower().endswith(suffixes) and (entry.is_file() or not os.path.exists(entry.path)):
                 yield prefix + entry.name
 
 
 class VideoNames:
-    """Resolves a caption's `video` value: a path under the folder, with or without its extension."""
+    """Resolves a caption's `video` value: a path under the folder, with or without its extension.
 
-    def __init__(self, folder: Path, names: Iterable[str]) -> None:
+    With `ids`, the value may also be a bare id, as benchmarks and feature files have them: it then finds its
+    video in any subfolder, with any extension, and with or without the benchmark's prefix.
+    """
+
+    def __init__(self, folder: Path | str, names: Iterable[str], *, ids: bool = False) -> None:
         self._prefix = _tidy(f"{folder}") + "/"
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._caseless: dict[str, list[str]] = defaultdict(list)
+        self._ids: dict[str, list[str]] = defaultdict(list)
         self._names = set(names)
         for name in sorted(self._names):
             tidy = _tidy(name)
-            for form in (tidy, tidy.rpartition(".")[0]):
+            for form in {tidy, _stem(tidy)}:
                 self._exact[form].append(name)
                 self._caseless[form.casefold()].append(name)
+            if ids:
+                for form in {_id(tidy), _id(posixpath.basename(tidy))}:
+                    self._ids[form].append(name)
+
+    def matches(self, reference: str) -> list[str]:
+        """The videos that the reference could mean."""
+        if reference in self._names:
+            return [reference]
+        tidy = _tidy(reference).removeprefix(self._prefix)
+        return self._exact.get(tidy) or self._caseless.get(tidy.casefold()) or self._ids.get(_id(tidy), [])
 
     def resolve(self, reference: str) -> str | None:
         """The video that the reference means, or None. One that could mean several is an error."""
-        if reference in self._names:
-            return reference
-        tidy = _tidy(reference).removeprefix(self._prefix)
-        found = self._exact.get(tidy) or self._caseless.get(tidy.casefold()) or []
+        found = self.matches(reference)
         if len(found) > 1:
             raise InputError(
-                f"The captions name the video {reference!r}, which could be {some(found)}. "
-                "Give its whole path under the videos folder, with the extension."
+                f"The video {reference!r} could be {some(found)}. Give its whole path under the videos folder, "
+                "with the extension, or keep only one of those files."
             )
         return found[0] if found else None
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(".")[0] if path.lower().endswith(EXTENSIONS) else path
+
+
+def _id(path: str) -> str:
+    """Downloaders drop the prefixes of ActivityNet and QuerYD, and add an extension to the one that DiDeMo has."""
+    return re.sub(r"^(v_|video-)(?=[\w-]{11}$)", "", _stem(_stem(path)).rstrip("."))
 
 
 def _tidy(path: str) -> str:

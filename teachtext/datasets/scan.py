@@ -1,11 +1,15 @@
-"""Build a dataset from a videos folder and a captions file as they are now."""
+"""Build a dataset from a videos folder and a captions file or a benchmark's annotations, as they are now."""
 
 import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.fingerprints import Fingerprint, fingerprint
+from teachtext.datasets.annotations import Annotations
+from teachtext.datasets.benchmarks import benchmark_named
 from teachtext.datasets.captions import CaptionRow, read_captions
 from teachtext.datasets.dataset import Caption, Dataset, Video
 from teachtext.datasets.folder import VideoNames, find_videos
@@ -24,53 +28,132 @@ class Scan:
     unmatched: list[str] = field(default_factory=list)
 
 
-def scan(name: str, videos: Path | None, captions: Path | None, before: Dataset | None, fingerprints: Path) -> Scan:
+def scan(
+    name: str,
+    videos: Path | None,
+    captions: Path | None,
+    before: Dataset | None,
+    fingerprints: Path,
+    *,
+    benchmark: str | None = None,
+    annotations: Path | None = None,
+) -> Scan:
     """Read the given sources. Those not given are the ones that the dataset had `before`."""
-    source = dict(before.source) if before else {}
-    source.update({kind: str(path.resolve()) for kind, path in (("videos", videos), ("captions", captions)) if path})
-    if "videos" not in source:
+    source = with_captions(before.source if before else {}, captions, benchmark, annotations)
+    given = bool(captions or benchmark or annotations)
+    if videos:
+        if before and "videos" not in source:
+            raise InputError(
+                f"{name!r} was imported without videos, and its features belong to no files. Extract the videos "
+                "under a new name, and import the features into that dataset."
+            )
+        source["videos"] = str(videos.resolve())
+    folder = Path(source["videos"]) if "videos" in source else None
+    if folder and (videos or not before or folder.exists()):
+        names = find_videos(folder)
+    elif before:
+        if folder:
+            log.warning("%s is gone, so the dataset keeps its videos. If they moved, pass --videos.", folder)
+        names, folder = [video.name for video in before.videos], None
+    else:
         raise InputError(f"There is no dataset {name!r} yet. Make it with: teachtext extract {name} --videos DIR")
-    folder = Path(source["videos"])
-    if before and not (videos or captions or folder.exists()):
-        log.warning("%s is gone, so the dataset stays as it was. If the videos moved, pass --videos.", folder)
-        return Scan(before)
 
-    names = find_videos(folder)
-    rows, unmatched = _match(_rows(source, bool(captions), before), VideoNames(folder, names), names)
-    files, unread = fingerprint(folder, names, fingerprints)
-    keys = {video: files[video].key if video in files else "" for video in names}
-    splits = assign_splits(rows, keys, before.videos if before else ())
-    dataset = Dataset(
-        name=name,
-        videos=[Video(video, keys[video], splits.get(video, "")) for video in names],
-        captions=[Caption(row.video, row.text, row.start, row.end) for row in rows],
-        source=source,
-    )
+    rows = read_rows(source, names, before, required=given)
+    if folder:
+        files, unread = fingerprint(folder, names, fingerprints)
+        keys = {video: files[video].key if video in files else "" for video in names}
+    else:
+        files, unread, keys = {}, {}, {video.name: video.key for video in before.videos} if before else {}
+    dataset, unmatched = assemble(name, keys, rows, source, before)
     return Scan(dataset, files, unread, unmatched)
 
 
-def _rows(source: dict[str, str], given: bool, before: Dataset | None) -> list[CaptionRow]:
-    if "captions" not in source:
-        return []
-    path = Path(source["captions"])
-    if path.is_file():
-        return read_captions(path)
-    if given or not before:
+def with_captions(
+    source: Mapping[str, str], captions: Path | None, benchmark: str | None, annotations: Path | None
+) -> dict[str, str]:
+    """A dataset's `source` once these options are given. Captions come from a file or a benchmark, never both."""
+    if captions and (benchmark or annotations):
+        raise InputError("Captions come from --captions, or from --benchmark and --annotations. Give only one.")
+    replaced = ("benchmark", "annotations") if captions else ("captions",) if benchmark or annotations else ()
+    new = {key: value for key, value in source.items() if key not in replaced}
+    new.update(
+        {key: str(path.resolve()) for key, path in (("captions", captions), ("annotations", annotations)) if path}
+    )
+    if benchmark:
+        new["benchmark"] = benchmark_named(benchmark).name
+    if (benchmark or annotations) and not ("benchmark" in new and "annotations" in new):
+        raise InputError("--benchmark NAME and --annotations DIR go together. Give both.")
+    return new
+
+
+def read_rows(
+    source: Mapping[str, str], names: Sequence[str], before: Dataset | None, *, required: bool
+) -> list[CaptionRow] | None:
+    """The captions as their source has them now. None if there is no source, or it is gone and not `required`."""
+    kind = next((kind for kind in ("captions", "annotations") if kind in source), None)
+    if not kind:
+        return None
+    path = Path(source[kind])
+    if before and not required and not path.exists():
+        log.warning("%s is gone, so the dataset keeps its captions. If it moved, pass --%s.", path, kind)
+        return None
+    if kind == "annotations":
+        return benchmark_named(source["benchmark"]).rows(Annotations(path))
+    if not path.is_file():
         raise InputError(f"There is no file {path}. Give --captions a file with the columns video and caption.")
-    log.warning("%s is gone, so the dataset keeps its captions. If the file moved, pass --captions.", path)
-    splits = {video.name: video.split for video in before.videos}
-    return [CaptionRow(row.video, row.text, splits[row.video], "", row.start, row.end) for row in before.captions]
+    known = cache(lambda: video_names(source, names))
+    return read_captions(path, lambda value: bool(known().matches(value)))
 
 
-def _match(rows: list[CaptionRow], known: VideoNames, names: list[str]) -> tuple[list[CaptionRow], list[str]]:
-    """The rows whose video exists, now naming its file; and the references that name none."""
+def video_names(source: Mapping[str, str], names: Iterable[str]) -> VideoNames:
+    """A captions file names files by their paths. Benchmarks and imported features name videos by their ids."""
+    return VideoNames(source.get("videos", ""), names, ids="benchmark" in source or "videos" not in source)
+
+
+def assemble(
+    name: str, keys: Mapping[str, str], rows: list[CaptionRow] | None, source: dict[str, str], before: Dataset | None
+) -> tuple[Dataset, list[str]]:
+    """The dataset of these videos, given with their keys, and the references in `rows` that name none of them.
+
+    Without `rows`, the dataset keeps the captions that it had.
+    """
+    missing = 0
+    if rows is None:
+        splits = {video.name: video.split for video in before.videos} if before else {}
+        kept = before.captions if before else []
+        rows = [CaptionRow(row.video, row.text, splits[row.video], "", row.start, row.end) for row in kept]
+        missing, before = int(source.get("missing", 0)), None
+    known = video_names(source, keys)
     found = {reference: known.resolve(reference) for reference in dict.fromkeys(row.video for row in rows)}
     unmatched = [reference for reference, video in found.items() if video is None]
     if rows and len(unmatched) == len(found):
         raise InputError(
-            f"No caption names a video in the folder. The captions have {some(unmatched, 3)}, and the folder has "
-            f"{some(names, 3)}. A caption's video is its path under --videos, with or without the extension."
+            f"No caption names a video of the dataset. The captions have {some(unmatched, 3)}, and the videos are "
+            f"{some(keys, 3)}. A caption's video is its path under --videos, with or without the extension."
         )
     if unmatched:
-        log.warning("Captions were left out for %d videos not in the folder: %s", len(unmatched), some(unmatched, 20))
-    return [CaptionRow(video, *row[1:]) for row in rows if (video := found[row.video])], unmatched
+        log.warning("Captions were left out for %d videos that are missing: %s", len(unmatched), some(unmatched, 20))
+    left_out = [row for row in rows if not (row.text and found[row.video])]
+    rows = [CaptionRow(video, *row[1:]) for row in rows if row.text and (video := found[row.video])]
+
+    lost = _lost(left_out, source, before)
+    missing += len({row.video for row in left_out if row.split == "test"}) + len(lost)
+    notes = {"missing": str(missing or ""), "lost": "\n".join(lost)}
+    splits = assign_splits(rows, keys, before.videos if before else ())
+    dataset = Dataset(
+        name=name,
+        videos=[Video(video, key, splits.get(video, "")) for video, key in keys.items()],
+        captions=[Caption(row.video, row.text, row.start, row.end) for row in rows],
+        source={key: value for key, value in (source | notes).items() if value},
+    )
+    return dataset, unmatched
+
+
+def _lost(left_out: list[CaptionRow], source: Mapping[str, str], before: Dataset | None) -> list[str]:
+    """Captioned videos that their hash put in the test split, and that have gone since. Only the dataset knows them."""
+    references = {row.video for row in left_out if not row.split}
+    if not (before and references):
+        return []
+    tested = [video.name for video in before.videos if video.split == "test"] + source.get("lost", "").splitlines()
+    known = video_names(source, tested)
+    return sorted({video for reference in references for video in known.matches(reference)})

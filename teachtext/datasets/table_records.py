@@ -1,0 +1,72 @@
+"""Cut a CSV or TSV file into records, without losing or merging any."""
+
+import csv
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from teachtext.base.errors import InputError
+from teachtext.datasets.columns import Columns, Record
+
+SEPARATORS = ",\t;|"
+LINES_ABOVE_HEADER = 50
+QUOTING = 'Put a caption that holds a separator or a quote in "quotes", and double each quote inside it'
+
+
+def table_records(path: Path, text: str, is_video: Callable[[str], bool]) -> Iterator[Record]:
+    """The rows under the header. `is_video` tells a caption of several lines from rows that a stray quote joined."""
+    lines = [line + "\n" for line in text.split("\n")]
+    first, separator, columns = _header(path, lines)
+    quoting = csv.QUOTE_NONE if separator == "\t" and not _quotes_pair_up(lines[first:]) else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines[first:], delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    width = max(at for at, name in enumerate(columns.header) if name) + 1
+    # The rest of an unquoted caption lands in the next column, which notices only if its values are checked.
+    after = columns.captions[-1] + 1
+    unchecked = after < width and not any(after in columns.places[name] for name in ("split", "start", "end"))
+    spaced = separator + " "
+    start, end, usual = first, first, 0
+    try:
+        for cells in reader:
+            start, end = end, first + reader.line_num
+            if end - start > 1 and _rows_among(lines[start:end], separator, is_video) > 1:
+                raise csv.Error(f"a quote is closed only on line {end}, and joins the rows between")
+            if len(cells) != width:
+                if "".join(cells[width:]).strip():
+                    raise csv.Error(f"there are more cells than the header's {width}")
+                cells += [""] * (width - len(cells))
+            if unchecked and cells[after].strip():
+                usual = usual or max(len(cells), len(columns.header))
+                own = cells[after - 1]
+                prose = own + spaced in lines[start] and spaced + own not in lines[start]
+                if len(cells) > usual or (prose and own and spaced not in lines[first - 1]):
+                    raise csv.Error(f"the caption seems to run on into the column {columns.header[after]!r}")
+            yield start + 1, columns, cells
+            start = end
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start + 1}: {error}, in {lines[start].strip()[:80]!r}. {QUOTING}.") from error
+
+
+def _header(path: Path, lines: list[str]) -> tuple[int, str, Columns]:
+    """The header's line number, its separator and its columns."""
+    for number, line in enumerate(lines[:LINES_ABOVE_HEADER], 1):
+        for separator in SEPARATORS:
+            columns = Columns(next(csv.reader([line[:50_000]], delimiter=separator, skipinitialspace=True), []))
+            if columns.complete:
+                return number, separator, columns
+    start = next((line.strip()[:80] for line in lines if line.strip()), "")
+    raise InputError(
+        f"{path} has no header with the columns video and caption; it starts with {start!r}. "
+        "Put the line video,caption above the rows, and save the file as UTF-8."
+    )
+
+
+def _quotes_pair_up(lines: list[str]) -> bool:
+    """Spreadsheets quote the cells of a TSV file as in CSV. In other TSV files a quote is just a character."""
+    try:
+        return all(True for _ in csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+
+
+def _rows_among(lines: list[str], separator: str, is_video: Callable[[str], bool]) -> int:
+    parts = (line.split(separator) for line in lines if separator in line)
+    return sum(any(is_video(cell.strip('" \n')) for cell in cells) for cells in parts)
