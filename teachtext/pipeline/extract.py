@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,7 +32,10 @@ class Plan:
         self.features = {key: cache.open(spec) for key, spec in self.specs.items()}
         self.items = {spec.key: self.videos for spec in pins.experts.values()}
         self.items.update({spec.key: self.texts for spec in pins.text.values()})
-        self.missing = {key: feature.missing(self.items[key]) for key, feature in self.features.items()}
+        self.missing = {
+            key: [] if self.specs[key].is_imported else feature.missing(self.items[key])
+            for key, feature in self.features.items()
+        }
 
     def compute(self, device: str, precision: str) -> dict[str, str]:
         """Encode what is missing. Returns the reason for each video key that failed."""
@@ -71,15 +75,19 @@ class Plan:
                 "computed": computed,
                 "cached": state["cached"] - computed,
                 "absent": state["absent"],
-                "failed": state["failed"] + state["missing"] + unread,
+                "failed": state["failed"] + len(feature.missing(self.missing[spec.key])) + unread,
             }
+        return {"features": features, "failures": self.failures(failed_now), "missing_videos": self.scan.unmatched}
+
+    def failures(self, failed_now: dict[str, str]) -> list[dict[str, Any]]:
+        """Every failed video. "new" tells those of this call from those on record."""
         on_record = {key: reason for feature in self.features.values() for key, reason in feature.failed.items()}
         failures = []
         for video in self.scan.dataset.videos:
             new = self.scan.unread.get(video.name) or failed_now.get(video.key)
             if reason := new or on_record.get(video.key):
                 failures.append({"video": video.name, "reason": reason, "new": bool(new)})
-        return {"features": features, "failures": failures, "missing_videos": self.scan.unmatched}
+        return failures
 
     def _wanted_by_video(self) -> dict[str, list[Spec]]:
         wanted: dict[str, list[Spec]] = {}
@@ -99,7 +107,13 @@ def extract(scan: Scan, pins: Pins, catalog: Catalog, cache: Cache, device: str,
     plan = Plan(scan, pins, cache)
     catalog.save(scan.dataset)
     with _pinned(catalog, scan.dataset.name, pins, cache):
-        return plan.report(plan.compute(device, precision))
+        failed = plan.compute(device, precision)
+    # A video that failed for a passing reason has no record in the cache. The dataset marks it as unread, so
+    # that training leaves it out by name, and does not take it for an extraction that never finished.
+    if unread := {key for spec in pins.experts.values() for key in plan.features[spec.key].missing(failed)}:
+        videos = [video._replace(key="") if video.key in unread else video for video in scan.dataset.videos]
+        catalog.save(replace(scan.dataset, videos=videos))
+    return plan.report(failed)
 
 
 @contextmanager

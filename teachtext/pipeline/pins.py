@@ -31,7 +31,7 @@ def choose_pins(
         raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}.")
 
     pins = Pins({}, {})
-    for name in dict.fromkeys([*before.experts, *experts] or [DEFAULT_EXPERT]):
+    for name in dict.fromkeys([*before.experts, *experts] or ([DEFAULT_EXPERT] if "videos" in dataset.source else [])):
         spec = before.experts.get(name)
         if spec is None or (request := _request_again(name, spec, name in experts, refresh)):
             spec = resolve_expert(request if spec and request else name, frames, cache)
@@ -61,6 +61,8 @@ def choose_pins(
 def _request_again(name: str, spec: Spec, typed: bool, refresh: bool) -> str | None:
     """What to resolve so that a pinned feature is up to date; None if the pin stands."""
     checkpoint = spec.checkpoint
+    if spec.is_imported:
+        return None
     if not checkpoint.is_local:
         return name if refresh or name == OWN_WORDS else None
     if spec.family == WORDS.name:

@@ -92,6 +92,12 @@ class Segment:
         self.keys = keys.split()
         self.offsets = self.read("offsets")
         self.size = sum(self._checked_size(name) for name in self._layout)
+        # zarr.json is written last, so a chunk that is newer has been touched since. Checking every chunk here
+        # would mean reading the whole cache.
+        written = (path / "zarr.json").stat().st_mtime
+        for name in ("values", "times"):
+            if self._checked_size(name) and self._chunk(name).stat().st_mtime > written:
+                self.read(name)
 
     def read(self, name: str) -> np.ndarray:
         """One whole array, checked against its CRC-32C."""

@@ -14,9 +14,9 @@ from teachtext.base.files import digest
 class Spec:
     """Everything that determines an encoder's values.
 
-    `modality` says what the rows are, and is all that models know of an encoder: "picture" and "motion" for
-    video; "tokens" (a row per token or word) and "sentence" (one row) for captions. `base` is a spec whose
-    encoder this one runs too.
+    `modality` says what the rows are, and is all that models know of an encoder: "picture", "motion", "sound",
+    "speech", "ocr", "face" or plain "features" for video; "tokens" (a row per token or word) or "sentence" (one
+    row) for captions. `base` is a spec whose encoder this one runs too.
     """
 
     family: str
@@ -31,6 +31,11 @@ class Spec:
         """The address. Where the weights lie is no part of it."""
         base = self.base and self.base.key
         return f"{self.family}-{digest([self.version, self.modality, self.checkpoint.revision, self.settings, base])}"
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether the values were computed elsewhere, so that no encoder can add to them."""
+        return self.family == "imported"
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:

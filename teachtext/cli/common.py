@@ -1,0 +1,98 @@
+"""What all commands share: the workspace, --config, --json, and how errors and notes reach the terminal."""
+
+import functools
+import json
+import logging
+import tomllib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from teachtext.base.errors import TeachTextError
+from teachtext.cli.tables import printable
+
+if TYPE_CHECKING:
+    from teachtext.workspace import Workspace
+
+device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+
+
+def command(
+    show: Callable[[Any], str], name: str | None = None, status: Callable[[Any], int] = lambda result: 0
+) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a command of `function(workspace, **options)`. Its result is printed by `show`, or as JSON."""
+
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        @functools.wraps(function)
+        def run(workspace: str | None, cache: str | None, as_json: bool, **options: Any) -> None:
+            try:
+                result = function(_open(workspace, cache), **options)
+            except TeachTextError as error:
+                raise click.ClickException(printable(str(error))) from error
+            except OSError as error:
+                remedy = "Check the path, its permissions and the free disk space, then run this again."
+                raise click.ClickException(printable(f"{error}. {remedy}")) from error
+            click.echo(json.dumps(result, indent=2) if as_json else show(result))
+            click.get_current_context().exit(status(result))
+
+        built = click.command(name)(run)
+        built.params += [
+            click.Option(["--workspace"], metavar="DIR", help="Default: $TEACHTEXT_WORKSPACE, or ./workspace."),
+            click.Option(["--cache"], metavar="DIR", help="Default: $TEACHTEXT_CACHE, or cache/ in the workspace."),
+            click.Option(
+                ["--config"],
+                type=click.File("r", encoding="utf-8-sig"),
+                is_eager=True,
+                expose_value=False,
+                callback=_read_config,
+                help="A TOML file of options. The command line overrides it.",
+            ),
+            click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."),
+        ]
+        return built
+
+    return decorate
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(printable(record.getMessage()), err=True)
+
+
+def _open(workspace: str | None, cache: str | None) -> "Workspace":
+    from teachtext.workspace import Workspace
+
+    logger = logging.getLogger("teachtext")
+    logger.handlers, logger.level = [_Notes()], logging.INFO
+    # --workspace and --cache may also stand before the command's name.
+    before = click.get_current_context().find_root().params
+    return Workspace(workspace or before.get("workspace"), cache or before.get("cache"))
+
+
+def _read_config(context: click.Context, parameter: click.Parameter, file: Any) -> None:
+    """Top-level keys serve every command that has them; a table such as [train] serves that command."""
+    if file is None:
+        return
+    try:
+        settings = tomllib.loads(file.read())
+    except ValueError as error:
+        raise click.BadParameter(f"{file.name} is not valid TOML in UTF-8: {error}") from error
+    group = context.find_root().command
+    assert isinstance(group, click.Group)
+    options = {name: _option_names(own) for name, own in group.commands.items()}
+    tables = {name: settings.pop(name) for name in options if isinstance(settings.get(name), dict)}
+    for table, values in {"": settings, **tables}.items():
+        for key in values:
+            if not any(key.replace("_", "-") in options[name] for name in ([table] if table else options)):
+                raise click.BadParameter(f"{file.name} sets {key!r}, which is no option of teachtext {table}".strip())
+    own = options[context.command.name or ""]
+    context.default_map = {
+        own[flag]: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for key, value in [*settings.items(), *tables.get(context.command.name or "", {}).items()]
+        if (flag := key.replace("_", "-")) in own
+    }
+
+
+def _option_names(command: click.Command) -> dict[str, str]:
+    return {own.opts[0].lstrip("-"): own.name or "" for own in command.params if isinstance(own, click.Option)}

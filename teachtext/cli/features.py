@@ -1,0 +1,45 @@
+"""The commands of stage one."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from teachtext.cli.common import command, device_option
+from teachtext.cli.tables import show_extraction, show_status
+
+if TYPE_CHECKING:
+    from teachtext.workspace import Workspace
+
+SOME_VIDEOS_FAILED = 3
+
+
+def _exit_status(result: dict[str, Any]) -> int:
+    return SOME_VIDEOS_FAILED if any(failure["new"] for failure in result["failures"]) else 0
+
+
+@command(show_extraction, status=_exit_status)
+@click.argument("dataset")
+@click.option("--videos", metavar="DIR", help="The folder of videos, subfolders included.")
+@click.option("--captions", metavar="FILE", help="A table with the columns video, caption and optionally split.")
+@click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
+@click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
+@click.option("--experts", metavar="A,B", help="Video encoders to add, such as siglip (default), dinov2, hf:ORG/MODEL.")
+@click.option("--text", metavar="A,B", help="Text encoders to add, such as gpt2, roberta, w2v:FILE, hf:ORG/MODEL.")
+@click.option("--frames", type=int, help="Frames from a short video (default 8). A long one gets one every 5 s.")
+@click.option("--refresh", is_flag=True, help="Move the dataset's encoders to their latest revisions.")
+@device_option
+@click.option("--precision", default="auto", show_default=True, help="auto, float32, float16 or bfloat16.")
+def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
+    """Encode a dataset's videos and captions into the cache.
+
+    Only what the cache lacks is computed. A known dataset remembers its folder, captions file and encoders.
+    Exits with status 3 if some videos failed; everything else is kept.
+    """
+    return workspace.extract(dataset, **options)
+
+
+@command(show_status)
+@click.argument("dataset", required=False)
+def status(workspace: "Workspace", dataset: str | None) -> Any:
+    """Show what is cached, what failed, and the runs."""
+    return workspace.status(dataset)

@@ -1,0 +1,83 @@
+"""Results as text for a terminal."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+METRICS = ("R@1", "R@5", "R@10", "R@50", "MdR", "MnR", "geomean")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters and undecodable bytes, so that a file's name cannot drive the terminal."""
+    return "".join(ascii(own)[1:-1] if unicodedata.category(own) in ("Cc", "Cs") else own for own in text)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Aligned columns: numbers to the right with one decimal, text to the left."""
+    cells = [[f"{cell:.1f}" if isinstance(cell, float) else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
+    sides = [">" if any(isinstance(row[index], int | float) for row in rows) else "<" for index in range(len(header))]
+    return "\n".join(
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
+        for row in (header, *cells)
+    )
+
+
+def show_failures(failures: list[dict[str, Any]]) -> list[str]:
+    lines = [printable(f"  {failure['video']}: {failure['reason']}") for failure in failures]
+    return ["\n".join([f"Failed videos ({len(lines)}):", *lines])] if lines else []
+
+
+def show_extraction(result: dict[str, Any]) -> str:
+    header = ["feature", *next(iter(result["features"].values()))]
+    rows = [[label, *counts.values()] for label, counts in result["features"].items()]
+    return "\n\n".join([table(header, rows), *show_failures(result["failures"])])
+
+
+def show_status(result: dict[str, Any]) -> str:
+    parts = []
+    for dataset in result["datasets"]:
+        splits = ", ".join(f"{count} {split}" for split, count in dataset["splits"].items())
+        title = f"{dataset['dataset']}: {dataset['videos']} videos ({splits}), {dataset['captions']} captions"
+        columns = ("cached", "absent", "failed", "missing", "width")
+        rows = [
+            [label, *(own[name] for name in columns), own["bytes"] / 1e6] for label, own in dataset["features"].items()
+        ]
+        parts += [f"{title}\n{table(['feature', *columns, 'MB'], rows)}", *show_failures(dataset["failures"])]
+    if result["runs"]:
+        parts.append(show_runs(*result["runs"]))
+    return "\n\n".join(parts) or "This workspace is empty. Start with: teachtext extract NAME --videos DIR"
+
+
+def show_runs(*runs: dict[str, Any]) -> str:
+    rows = [
+        [
+            *(run[name] for name in ("run", "dataset", "model", "text")),
+            len(run["teachers"]),
+            "finished" if run["finished"] else "unfinished",
+            run["best_epoch"] or "-",
+            run["val"]["geomean"] if run["val"] else "-",
+        ]
+        for run in runs
+    ]
+    return table(["run", "dataset", "model", "text", "teachers", "state", "kept epoch", "val geomean"], rows)
+
+
+def show_evaluation(results: list[dict[str, Any]]) -> str:
+    counts = ("run", "split", "videos", "queries", "left_out")
+    return "\n\n".join(
+        f"{title}\n"
+        + table(
+            [*(name.replace("_", " ") for name in counts), *METRICS],
+            [[*(own[name] for name in counts), *(own[direction][name] for name in METRICS)] for own in results],
+        )
+        for direction, title in (("t2v", "Text to video"), ("v2t", "Video to text"))
+    )
+
+
+def show_search(results: list[dict[str, Any]]) -> str:
+    rows = [
+        [rank, f"{own['score']:6.3f}", "-" if own["time"] is None else own["time"], own["video"]]
+        for rank, own in enumerate(results, 1)
+    ]
+    return table(["rank", " score", "at (s)", "video"], rows)

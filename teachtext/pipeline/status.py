@@ -1,0 +1,30 @@
+"""What the cache holds for a dataset."""
+
+from typing import Any
+
+from teachtext.datasets.catalog import Pins
+from teachtext.datasets.dataset import SPLITS, Dataset
+from teachtext.datasets.scan import Scan
+from teachtext.pipeline.extract import Plan
+from teachtext.store.cache import Cache
+
+
+def dataset_status(dataset: Dataset, pins: Pins, cache: Cache) -> dict[str, Any]:
+    """Coverage and size of each feature, and the failures on record. It reads no video and loads no model."""
+    plan = Plan(Scan(dataset), pins, cache)
+    features = {}
+    for label, spec in pins.labelled().items():
+        feature = plan.features[spec.key]
+        size = sum(segment.size for segment in feature.segments)
+        features[label] = {**feature.coverage(plan.items[spec.key]), "width": feature.width, "bytes": size}
+    failures = [{"video": own["video"], "reason": own["reason"]} for own in plan.failures({})]
+    unread = "it could not be read at the last extract, which tries it again"
+    failures += [{"video": video.name, "reason": unread} for video in dataset.videos if not video.key]
+    return {
+        "dataset": dataset.name,
+        "videos": len(dataset.videos),
+        "captions": len(dataset.captions),
+        "splits": {split: sum(video.split == split for video in dataset.videos) for split in SPLITS},
+        "features": features,
+        "failures": failures,
+    }

@@ -1,0 +1,127 @@
+"""Which features a model reads and in what shape: all that is needed to build it again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from teachtext.base.errors import InputError, MissingFeaturesError, some
+from teachtext.datasets.catalog import Pins
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
+from teachtext.train.config import TrainConfig
+
+# These modalities go through NetVLAD, by default with TeachText's cluster counts for MSR-VTT. Others are averaged.
+SEQUENCE_CLUSTERS = {"sound": 8, "speech": 19, "ocr": 43}
+SPREAD_ROWS = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    """One feature as a model takes it.
+
+    `keep` says what loading makes of an item's rows: their "mean", the "unit-mean" of the normalised rows, the
+    "first" `max_rows`, or that many "spread" evenly. Rows that are kept go through `clusters` NetVLAD clusters.
+    """
+
+    name: str
+    spec: Spec
+    width: int
+    keep: Literal["mean", "unit-mean", "first", "spread"] = "mean"
+    max_rows: int = 1
+    clusters: int = 0
+    ghosts: int = 0
+
+    @property
+    def pooled_width(self) -> int:
+        return self.width * max(self.clusters, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    model: str
+    text: Input
+    experts: tuple[Input, ...]
+    width: int = 0
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        text, *experts = (
+            Input(**{**own, "spec": Spec.from_json(own["spec"])}) for own in (record["text"], *record["experts"])
+        )
+        return cls(**{**record, "text": text, "experts": tuple(experts)})
+
+
+def choose_architecture(
+    dataset: str, pins: Pins, cache: Cache, config: TrainConfig, text: str | None, experts: Sequence[str]
+) -> Architecture:
+    """Without a choice, a model reads every expert that has rows, and the aligned tower or else the first text."""
+    for flag, names, pinned in (("text", [text] if text else [], pins.text), ("experts", experts, pins.experts)):
+        if unknown := [name for name in names if name not in pinned]:
+            raise MissingFeaturesError(
+                f"The dataset {dataset!r} has no {flag}/{unknown[0]} (it has: {some(pinned, 20)}). "
+                f"Run: teachtext extract {dataset} --{flag} {','.join(unknown)}"
+            )
+    if config.model == "zero-shot":
+        return _zero_shot(dataset, pins, cache, {*experts, *([text] if text else [])})
+
+    text = text or next(iter([*pins.aligned(), *pins.text]), None)
+    if text is None:
+        raise MissingFeaturesError(f"{dataset!r} has no text embedding. Run: teachtext extract {dataset} --text gpt2")
+    inputs = [_expert(name, pins.experts[name], cache, config) for name in dict.fromkeys(experts or pins.experts)]
+    empty = [own.name for own in inputs if not own.width]
+    if (experts and empty) or len(empty) == len(inputs):
+        raise MissingFeaturesError(
+            f"No video of {dataset!r} has features from the experts {some(empty)}. "
+            f"Choose other --experts, or see: teachtext status {dataset}"
+        )
+    spec = pins.text[text]
+    tokens: dict[str, Any] = {
+        "keep": "first",
+        "max_rows": config.max_tokens,
+        "clusters": config.text_clusters,
+        "ghosts": config.text_ghosts,
+    }
+    return Architecture(
+        model=config.model,
+        text=Input(name=text, spec=spec, width=cache.open(spec).width, **(tokens if spec.modality == "tokens" else {})),
+        # In order of width, experts of one shape are neighbours and share a batched product.
+        experts=tuple(sorted((own for own in inputs if own.width), key=lambda own: (own.pooled_width, own.name))),
+        width=config.width,
+    )
+
+
+def _expert(name: str, spec: Spec, cache: Cache, config: TrainConfig) -> Input:
+    width = cache.open(spec).width
+    if spec.modality not in SEQUENCE_CLUSTERS:
+        return Input(name=name, spec=spec, width=width)
+    return Input(
+        name=name,
+        spec=spec,
+        width=width,
+        keep="first" if config.max_rows else "spread",
+        max_rows=config.max_rows or SPREAD_ROWS,
+        clusters=config.expert_clusters or SEQUENCE_CLUSTERS[spec.modality],
+        ghosts=config.expert_ghosts,
+    )
+
+
+def _zero_shot(dataset: str, pins: Pins, cache: Cache, chosen: set[str]) -> Architecture:
+    aligned = pins.aligned()
+    if not aligned:
+        raise MissingFeaturesError(
+            f"Zero-shot scoring needs an aligned expert, and {dataset!r} has none. Use a trained run, or run: "
+            f"teachtext extract {dataset} --experts siglip"
+        )
+    if len(chosen) > 1 or not chosen <= set(aligned):
+        raise InputError(
+            f"Zero-shot scoring uses one aligned expert with its own text tower, not {some(sorted(chosen))}. "
+            f"Leave out --text and --experts, or name one of: {some(aligned)}."
+        )
+    name = min(chosen, default=aligned[0])
+    width = cache.open(pins.experts[name]).width
+    return Architecture(
+        model="zero-shot",
+        text=Input(name=name, spec=pins.text[name], width=width),
+        experts=(Input(name=name, spec=pins.experts[name], width=width, keep="unit-mean"),),
+    )

@@ -1,0 +1,19 @@
+"""The models. Each is a `Scorer`; a new one is a module here, an entry below and a name in config.MODELS."""
+
+from collections.abc import Callable
+
+from teachtext.train.architecture import Architecture
+from teachtext.train.models.mixtures import CollaborativeExperts, MixtureOfExperts
+from teachtext.train.models.scorer import Scorer
+from teachtext.train.models.zero_shot import ZeroShot
+
+BUILDERS: dict[str, Callable[[Architecture], Scorer]] = {
+    "moee": MixtureOfExperts,
+    "ce": CollaborativeExperts,
+    "ce+": CollaborativeExperts,
+    "zero-shot": ZeroShot,
+}
+
+
+def build_model(architecture: Architecture) -> Scorer:
+    return BUILDERS[architecture.model](architecture)

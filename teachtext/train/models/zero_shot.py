@@ -1,0 +1,24 @@
+"""An aligned pair of towers, used as they are."""
+
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from teachtext.train.architecture import Architecture
+from teachtext.train.models.scorer import Embedding, Scorer
+from teachtext.train.tensors import Padded
+
+
+class ZeroShot(Scorer):
+    """The cosine of a caption and the mean of a video's unit frame vectors."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+
+    def encode_text(self, text: Padded) -> Embedding:
+        return (normalize(text.values[:, 0]),)
+
+    def encode_video(self, experts: list[Padded]) -> Embedding:
+        return (normalize(experts[0].values[:, 0]),)
+
+    def score(self, text: Embedding, video: Embedding) -> Tensor:
+        return text[0] @ video[0].T

@@ -1,0 +1,74 @@
+"""Large tensors that live on the device when they fit, and batches drawn from them."""
+
+import math
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+ALWAYS_FITS = 64 << 20
+
+
+class Padded(NamedTuple):
+    """(B, T, D) float32 rows, and the (B, T) mask of the real ones. Padding holds arbitrary finite values."""
+
+    values: Tensor
+    mask: Tensor
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Where tensors go: the device, else main memory, else a nameless file in `scratch` that is mapped."""
+
+    device: torch.device
+    scratch: Path
+
+    def zeros(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        """A tensor in main memory or mapped, to fill and then to `place`."""
+        size = math.prod(shape) * dtype.itemsize
+        if size <= ALWAYS_FITS or size <= _free_memory() // 3:
+            return torch.zeros(shape, dtype=dtype)
+        with tempfile.TemporaryFile(dir=self.scratch) as file:
+            return torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size)).view(dtype).view(shape)
+
+    def place(self, tensor: Tensor) -> Tensor:
+        """Move to the device, if that leaves room to train."""
+        if self.device.type == "cuda" and tensor.nbytes <= torch.cuda.mem_get_info(self.device)[0] // 3:
+            return tensor.to(self.device)
+        return tensor
+
+
+def _free_memory() -> int:
+    from distributed.system import MEMORY_LIMIT  # Unlike psutil, this knows the limit of a container or batch job.
+
+    return min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss)
+
+
+def take(tensor: Tensor, index: Tensor) -> Tensor:
+    """Rows of a tensor wherever it lives, on the index's device."""
+    rows = tensor.index_select(0, index.flatten().to(tensor.device)).to(index.device)
+    return rows.view(*index.shape, *tensor.shape[1:])
+
+
+class Ragged:
+    """Items with different numbers of rows, in one (N, D) tensor. An absent item has none."""
+
+    def __init__(self, values: Tensor, starts: Tensor, lengths: Tensor, device: torch.device) -> None:
+        self.values, self.starts, self.lengths = values, starts.to(device), lengths.to(device)
+        self.longest = max(1, int(lengths.max()))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def take(self, index: Tensor) -> Padded:
+        lengths = self.lengths[index]
+        # A CUDA graph needs the same shape each time. On a CPU, less padding is less work.
+        longest = self.longest if index.is_cuda else max(1, int(lengths.max()))
+        steps = torch.arange(longest, device=index.device)
+        mask = steps < lengths[:, None]
+        return Padded(take(self.values, (self.starts[index, None] + steps) * mask).float(), mask)

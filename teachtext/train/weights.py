@@ -1,0 +1,77 @@
+"""A run's tensors on disk: its final weights, and the state that a killed run resumes from."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from teachtext.base.errors import StorageError
+from teachtext.base.files import staged
+from teachtext.train.models import build_model
+from teachtext.train.models.scorer import Scorer
+from teachtext.train.runs import Run
+from teachtext.train.step import Step
+
+
+@dataclass
+class Progress:
+    """A record for each finished epoch, and the weights of the best."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_epoch: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def save_state(path: Path, step: Step, progress: Progress) -> None:
+    groups = {"model": step.model.state_dict(), "best": progress.best_weights}
+    groups.update({str(index): state for index, state in step.optimizer.state_dict()["state"].items()})
+    tensors = {f"{group}/{name}": tensor for group, own in groups.items() for name, tensor in own.items()}
+    save_tensors(path, tensors, {"history": json.dumps(progress.history), "best_epoch": str(progress.best_epoch)})
+
+
+def load_state(path: Path, step: Step) -> Progress:
+    """Put the model and the optimiser back as `save_state` found them."""
+    tensors, metadata = _load_tensors(path, "Delete that file to train from the start.")
+    groups: dict[str, dict[str, Tensor]] = {"best": {}}
+    for key, tensor in tensors.items():
+        group, name = key.split("/", 1)
+        groups.setdefault(group, {})[name] = tensor.clone()
+    step.model.load_state_dict(groups.pop("model"))
+    progress = Progress(json.loads(metadata["history"]), int(metadata["best_epoch"]), groups.pop("best"))
+    state = {int(index): own for index, own in groups.items()}
+    step.optimizer.load_state_dict({**step.optimizer.state_dict(), "state": state})
+    step.optimizer.param_groups[0]["lr"] = step.rate  # Loading made a copy of it.
+    return progress
+
+
+def load_model(run: Run, device: torch.device) -> Scorer:
+    """A finished run's model, in evaluation mode."""
+    with torch.device("meta"):  # Random weights would only be overwritten.
+        model = build_model(run.architecture)
+    tensors, _ = _load_tensors(run.weights_path, "Delete the run and train it again.")
+    model.load_state_dict(tensors, assign=True)
+    return model.to(device).eval().requires_grad_(False)
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    with staged(path) as temporary:
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        try:
+            save_file(tensors, temporary, metadata)
+        except SafetensorError as error:
+            raise StorageError(f"Cannot write {path} ({error}). Free some disk space and run this again.") from error
+        temporary.chmod(mode)  # safetensors ignores the umask, which would lock the user's group out.
+
+
+def _load_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, str]]:
+    try:
+        with safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118
+    except SafetensorError as error:
+        raise StorageError(f"{path} is damaged ({error}). {remedy}") from error
