@@ -1,0 +1,56 @@
+import csv
+import os
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from teachtext import Workspace
+from tests import tiny
+
+COLOURS = {
+    "red": (220, 20, 20),
+    "green": (20, 200, 20),
+    "blue": (20, 20, 220),
+    "yellow": (230, 230, 20),
+    "black": (5, 5, 5),
+    "white": (250, 250, 250),
+}
+
+
+def pytest_configure():
+    for name in ("TEACHTEXT_WORKSPACE", "TEACHTEXT_CACHE"):
+        os.environ.pop(name, None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    """Names for --experts and --text of tiny random checkpoints."""
+    folder = tmp_path_factory.mktemp("encoders")
+    names = ("siglip", "dinov2", "gpt2", "roberta")
+    return SimpleNamespace(**{name: f"hf:{getattr(tiny, f'tiny_{name}')(folder / name)}" for name in names})
+
+
+@pytest.fixture
+def clips(tmp_path):
+    """Six one-colour videos with two captions each: four to train on and two to test."""
+    videos, captions = tmp_path / "videos", tmp_path / "captions.csv"
+    videos.mkdir()
+    with captions.open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["video", "caption", "split"])
+        for index, (name, colour) in enumerate(COLOURS.items()):
+            tiny.write_video(videos / f"{name}.mp4", colour=colour)
+            split = "train" if index < 4 else "test"
+            table.writerows([[name, f"a {name} screen", split], [name, f"it is all {name}", split]])
+    return SimpleNamespace(videos=videos, captions=captions)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path / "workspace")
