@@ -1,5 +1,6 @@
 """Tiny seeded checkpoints of the real model classes, and small videos, all made offline."""
 
+import json
 import string
 from pathlib import Path
 
@@ -50,6 +51,20 @@ def tiny_siglip(folder):
     return save(folder, transformers.SiglipModel, config, tokenizer("$A </s>"), pictures)
 
 
+def tiny_clip(folder):
+    # CLIP reads an end token of 2 as a legacy mark, and then pools the highest token instead.
+    text = {**LAYERS, **TOKEN_IDS, "eos_token_id": 0}
+    config = transformers.CLIPConfig(text_config=text, vision_config=PATCHES, projection_dim=16)
+    pictures = transformers.CLIPImageProcessorPil(size={"shortest_edge": 32}, crop_size=SQUARE)
+    return save(folder, transformers.CLIPModel, config, tokenizer("$A <s>"), pictures)
+
+
+def tiny_resnet(folder):
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])
+    pictures = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 32}, crop_pct=0.875)
+    return save(folder, transformers.ResNetModel, config, pictures)
+
+
 def tiny_dinov2(folder):
     pictures = transformers.BitImageProcessorPil(size={"shortest_edge": 36}, crop_size=SQUARE)
     return save(folder, transformers.Dinov2Model, transformers.Dinov2Config(**PATCHES), pictures)
@@ -68,6 +83,39 @@ def tiny_xclip(folder):
     return save(folder, transformers.XCLIPModel, config, tokenizer("<s> $A </s>"), pictures)
 
 
+def tiny_vjepa2(folder):
+    predictor = {"pred_hidden_size": 32, "pred_num_attention_heads": 2, "pred_num_hidden_layers": 1}
+    folder = save(folder, transformers.VJEPA2Model, transformers.VJEPA2Config(**PATCHES, **predictor, crop_size=32))
+    # Written by hand, because the processor's class needs torchvision.
+    settings = {"size": {"shortest_edge": 36}, "crop_size": SQUARE, "resample": 2}
+    settings |= {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+    (folder / "video_preprocessor_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def tiny_whisper(folder):
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 64}
+    halves = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
+    config = transformers.WhisperConfig(d_model=32, **halves, **TOKEN_IDS, decoder_start_token_id=0, init_std=0.2)
+    return save(folder, transformers.WhisperForConditionalGeneration, config, transformers.WhisperFeatureExtractor())
+
+
+def tiny_ast(folder):
+    config = transformers.ASTConfig(**LAYERS, frequency_stride=32, time_stride=32)
+    return save(folder, transformers.ASTForAudioClassification, config, transformers.ASTFeatureExtractor())
+
+
+def tiny_clap(folder):
+    sound = {"hidden_size": 64, "patch_embeds_hidden_size": 8, "depths": [1] * 4, "num_attention_heads": [1] * 4}
+    config = transformers.ClapConfig(text_config={**LAYERS, **TOKEN_IDS}, audio_config=sound, projection_dim=16)
+    return save(folder, transformers.ClapModel, config, transformers.ClapFeatureExtractor(truncation="rand_trunc"))
+
+
+def tiny_openai_gpt(folder):
+    config = transformers.OpenAIGPTConfig(n_embd=32, n_layer=2, n_head=2, vocab_size=len(VOCABULARY))
+    return save(folder, transformers.OpenAIGPTLMHeadModel, config, tokenizer())
+
+
 def tiny_gpt2(folder):
     config = transformers.GPT2Config(n_embd=32, n_layer=2, n_head=2, n_positions=256, **TOKEN_IDS)
     return save(folder, transformers.GPT2LMHeadModel, config, tokenizer())
@@ -76,6 +124,15 @@ def tiny_gpt2(folder):
 def tiny_roberta(folder):
     config = transformers.RobertaConfig(**LAYERS, **TOKEN_IDS, max_position_embeddings=130)
     return save(folder, transformers.RobertaForMaskedLM, config, tokenizer("<s> $A </s>"))
+
+
+def tiny_sentences(folder, pooling=None, steps=("Transformer", "Pooling", "Normalize")):
+    """A checkpoint in the layout of sentence-transformers."""
+    folder = tiny_roberta(folder)
+    (folder / "modules.json").write_text(json.dumps([{"type": f"sentence_transformers.models.{s}"} for s in steps]))
+    (folder / "1_Pooling").mkdir(exist_ok=True)
+    (folder / "1_Pooling/config.json").write_text(json.dumps(pooling or {"pooling_mode": "mean"}))
+    return folder
 
 
 def write_video(path, colour=(200, 30, 30), seconds=1.0):

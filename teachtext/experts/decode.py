@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.audio.stream import AudioStream
-from av.video.stream import VideoStream
+from av.container import InputContainer
 from PIL import Image
 
 from teachtext.experts.requests import FrameRequest, Request, Sample, SoundRequest
@@ -40,17 +40,18 @@ def decode(
     sounds = {index: request for index, request in enumerate(requests) if isinstance(request, SoundRequest)}
     try:
         timeline = read_timeline(path, tick)
+        pictures = _Pictures(timeline, frames, threads) if frames and timeline else None
         with open_video(path) as container:
             tracks: dict[int, _Pictures | Soundtrack] = {}
-            if frames and timeline and (picture := picture_stream(container)):
-                tracks[picture.index] = _Pictures(picture, timeline, frames, threads)
+            if pictures:
+                tracks[pictures.start(container, planned=True)] = pictures
             if sounds and isinstance(sound := container.streams.best("audio"), AudioStream):
                 tracks[sound.index] = Soundtrack(sound, timeline.origin if timeline else None, sounds)
-            for packet in packets(container, tick):
-                if track := tracks.get(packet.stream_index):
-                    yield from track.feed(packet)
-            for track in tracks.values():
-                yield from track.finish()
+            yield from _play(container, tracks, tick)
+        # The plan trusts the file's marks of key frames. Some are false, as in H.264 with intra refresh.
+        if pictures and pictures.waiting:
+            with open_video(path) as container:
+                yield from _play(container, {pictures.start(container, planned=False): pictures}, tick)
     except (PermissionError, FileNotFoundError, MemoryError):
         raise
     except av.FFmpegError as error:
@@ -59,14 +60,24 @@ def decode(
         raise BadVideoError(f"it is damaged, or not a video ({error.strerror}); fetch or export it again") from error
 
 
-class _Pictures:
-    """Turns a stream's packets into the samples of every request."""
+def _play(
+    container: InputContainer, tracks: "dict[int, _Pictures | Soundtrack]", tick: Callable[[], None]
+) -> Iterator[tuple[int, Sample]]:
+    for packet in packets(container, tick):
+        if track := tracks.get(packet.stream_index):
+            yield from track.feed(packet)
+    for track in tracks.values():
+        yield from track.finish()
 
-    def __init__(
-        self, stream: VideoStream, timeline: Timeline, requests: dict[int, FrameRequest], threads: int
-    ) -> None:
-        stream.codec_context.thread_count = threads
-        self.stream, self.timeline, self.requests, self.threads = stream, timeline, requests, threads
+
+class _Pictures:
+    """Turns a stream's packets into the samples of every request.
+
+    A planned pass skips what it can, and gives up at the first frame that it misses. A full pass serves the rest.
+    """
+
+    def __init__(self, timeline: Timeline, requests: dict[int, FrameRequest], threads: int) -> None:
+        self.timeline, self.requests, self.threads = timeline, requests, threads
         self.takers = defaultdict(list)
         for index, request in requests.items():
             for frame in request.pick(timeline.times, timeline.duration).tolist():
@@ -76,15 +87,24 @@ class _Pictures:
         self.needed = timeline.needed_packets(np.array(self.waiting, int))
         self.shown_stamps = timeline.stamps[timeline.packets]
         self.clips: dict[int, list[Sample]] = defaultdict(list)
-        self.packet = -1
+
+    def start(self, container: InputContainer, planned: bool) -> int:
+        """Begin a pass over a newly opened file, and return the index of the stream to feed."""
+        stream = picture_stream(container)
+        assert stream
+        stream.codec_context.thread_count = self.threads
+        stream.codec_context.open()  # Now, because the AV1 decoder keeps the skip_frame that it is opened with.
+        self.stream, self.packet = stream, -1
+        self.planned, self.missed = planned and self.timeline.stamps_are_true, False
         self.last: tuple[int, av.VideoFrame] | None = None
+        return stream.index
 
     def feed(self, packet: av.Packet) -> Iterator[tuple[int, Sample]]:
-        if not self.waiting:
+        if self.missed or not self.waiting:
             return
         self.packet += 1
         codec = self.stream.codec_context
-        if not self.timeline.stamps_are_true:
+        if not self.planned:
             if self.packet >= self.timeline.key_packets[0]:
                 yield from self._take(codec.decode(packet))
         elif self.packet < len(self.needed) and self.needed[self.packet]:
@@ -95,7 +115,7 @@ class _Pictures:
 
     def finish(self) -> Iterator[tuple[int, Sample]]:
         yield from self._drain()
-        while self.waiting:
+        while self.waiting and not self.planned:
             if self.last is None:
                 raise BadVideoError("none of its frames can be decoded; fetch or export it again")
             yield from self._serve(*self.last)
@@ -114,6 +134,9 @@ class _Pictures:
                 position = min(self.last[0] + 1 if self.last else 0, len(self.shown_stamps) - 1)
             self.last = position, frame
             while self.waiting and self.waiting[-1] <= position:
+                self.missed |= self.planned and self.waiting[-1] != position
+                if self.missed:
+                    return
                 yield from self._serve(position, frame)
 
     def _serve(self, position: int, frame: av.VideoFrame) -> Iterator[tuple[int, Sample]]:

@@ -31,7 +31,7 @@ class Listener:
         self.batch_size = 16 if self.frozen.device.type == "cuda" else 1
 
     def inputs(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        """The model's arguments, for a batch."""
+        """The model's arguments, for a batch. Call it outside `running`, whose precision would blur spectrograms."""
         # One window at a time: given several, CLAP's extractor marks one at random for another treatment.
         each = [
             self.extractor(sample.data / np.float32(FULL_SCALE), sampling_rate=self.request.rate, return_tensors="pt")
@@ -47,8 +47,9 @@ class AstExpert(Listener):
         return model(**inputs).pooler_output
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        inputs = self.inputs(samples)
         with self.frozen.running() as model:
-            values = self.features(model, self.inputs(samples)).half().cpu().numpy()
+            values = self.features(model, inputs).half().cpu().numpy()
         middles = [sample.time + len(sample.data) / self.request.rate / 2 for sample in samples]
         return [Rows(row[None], np.array([middle])) for row, middle in zip(values, middles, strict=True)]
 
@@ -69,8 +70,9 @@ class WhisperExpert(Listener):
     seconds = 30
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        inputs = self.inputs(samples)
         with self.frozen.running() as model:
-            hidden = model.encoder(**self.inputs(samples)).last_hidden_state.float().cpu().numpy()  # (B, T, D)
+            hidden = model.encoder(**inputs).last_hidden_state.float().cpu().numpy()  # (B, T, D)
         return [self._rows(own, sample) for own, sample in zip(hidden, samples, strict=True)]
 
     def _rows(self, hidden: np.ndarray, sample: Sample) -> Rows:

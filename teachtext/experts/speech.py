@@ -30,7 +30,7 @@ class SpeechExpert(Listener):
     """The text embedding's rows for each phrase, timed by the phrase's middle."""
 
     loader = "WhisperForConditionalGeneration"
-    # Whisper leaves out a phrase that runs to the end of its 30 s, to be heard again. Before padding, it does not.
+    # Given a full 30 s, Whisper may stop early and expect to hear the rest again. Padding makes it finish.
     seconds = 25
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
@@ -45,8 +45,9 @@ class SpeechExpert(Listener):
     def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
         """The phrases in each window, in the language that is spoken."""
         found: list[list[Line]] = [[] for _ in samples]
+        inputs = self.inputs(samples)
         with self.frozen.running() as model:
-            heard = model.get_encoder()(**self.inputs(samples))
+            heard = model.get_encoder()(**inputs)
             start = torch.full((len(samples), 1), self.config.decoder_start_token_id, device=self.frozen.device)
             first = model(encoder_outputs=heard, decoder_input_ids=start).logits[:, 0].float().softmax(dim=-1)
             # The token for "no speech" is the one before that for "no timestamps".

@@ -33,7 +33,7 @@ def open_video(path: Path) -> InputContainer:
 
 def packets(container: InputContainer, tick: Callable[[], None]) -> Iterator[av.Packet]:
     """Every packet that holds data, on a clock that runs on across joins. `tick` is called for each."""
-    may_jump = container.format.flags & av.format.Flags.ts_discont.value
+    may_jump = _is_broadcast(container)
     clocks: dict[int, tuple[int, int]] = {}  # For each stream: its shift, and its next packet's expected stamp.
     for packet in container.demux():
         tick()
@@ -97,7 +97,8 @@ def read_timeline(path: Path, tick: Callable[[], None]) -> Timeline | None:
     """List a file's frames; None if it has no picture. `tick` is called for each packet."""
     with open_video(path) as container:
         stream = picture_stream(container)
-        _check_duration((container.duration or 0) / av.time_base)
+        if not _is_broadcast(container):
+            _check_duration((container.duration or 0) / av.time_base)
         listed, start, end, cut = array("q"), np.inf, -np.inf, False
         for packet in packets(container, tick):
             cut = packet.is_corrupt
@@ -145,6 +146,11 @@ def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> 
     )
 
 
+def _is_broadcast(container: InputContainer) -> bool:
+    """Whether the format lets its clock jump. Its duration is then FFmpeg's guess, from the first and last stamps."""
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+
+
 def _check_duration(seconds: float) -> None:
     if seconds > MAX_HOURS * 3600:
         raise BadVideoError(f"it lasts {seconds / 3600:.0f} hours, and the limit is {MAX_HOURS}; split it into parts")
@@ -159,7 +165,7 @@ def _check_whole(
     cut: bool,
 ) -> None:
     """A file that was cut short often just ends, so compare what it holds with what its header promises."""
-    if container.format.flags & av.format.Flags.ts_discont.value:
+    if _is_broadcast(container):
         return  # Broadcast streams promise nothing, and may stop anywhere.
     # Some containers count their duration from zero and some from their first packet.
     held = max(end - min(start, 0), 0.0)

@@ -1,0 +1,111 @@
+"""The experts that find words: in speech and on screen."""
+
+import shutil
+import subprocess
+import sys
+import wave
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from teachtext.base.errors import EncoderError
+from teachtext.embeddings.registry import load_text_encoder, resolve_text
+from teachtext.experts.decode import decode
+from teachtext.experts.registry import OCR, load_expert, pin_ocr, resolve_expert
+from teachtext.experts.requests import Sample
+from teachtext.store.cache import Cache
+from tests import tiny
+from tests.embeddings.agreement import PRECISION, assert_agree, cuda
+from tests.experts.media import picture, tones, write
+
+RATE = 16000
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return Cache(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=cuda)])
+def speech(request, cache):
+    return load_expert(resolve_expert("speech", 8, cache), cache, request.param, PRECISION)
+
+
+def samples_of(path, expert):
+    return [sample for _, sample in decode(path, [expert.request])]
+
+
+def melody(seconds):
+    """Plucked notes with overtones, over a beat."""
+    random, time = np.random.default_rng(0), np.arange(RATE // 4) / RATE
+    notes = []
+    for step, pitch in enumerate(220 * 2 ** (random.choice([0, 2, 4, 7, 9, 12], 4 * seconds) / 12)):
+        note = sum(np.sin(2 * np.pi * pitch * overtone * time) / overtone for overtone in (1, 2, 3, 4))
+        notes.append(note * np.exp(-6 * time) + step % 2 * random.normal(size=len(time)) * np.exp(-40 * time))
+    return (5000 * np.concatenate(notes)).astype(np.int16)
+
+
+@pytest.mark.pretrained
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+def test_spoken_words_give_those_words_at_their_time(speech, cache, tmp_path):
+    sentence = "The dog is running in the garden with a red ball."
+    subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "words.wav", sentence], check=True)
+    with wave.open(str(tmp_path / "words.wav")) as file:
+        sound, rate = np.frombuffer(file.readframes(file.getnframes()), np.int16), file.getframerate()
+    (spoken,) = samples_of(write(tmp_path / "clip.mkv", sound=sound, rate=rate, sound_start=50), speech)
+    ((line,),) = speech.read([spoken])
+    assert line.text == sentence
+    music, rows = speech.encode([Sample(0.0, melody(5)), spoken])
+    assert not len(music.values)
+    assert 50 < rows.times.item() < 54
+    assert_agree(rows.values, load_text_encoder(resolve_text("minilm", None, cache), cache).encode([sentence])[0])
+
+
+@pytest.mark.pretrained
+def test_music_tones_and_noise_give_no_words(speech):
+    noise = np.random.default_rng(0).normal(0, 3000, 10 * RATE).astype(np.int16)
+    assert speech.read([Sample(0.0, sound) for sound in (melody(25), tones(4, RATE), noise)]) == [[], [], []]
+
+
+@pytest.mark.pretrained
+def test_descriptions_of_sounds_and_words_after_the_sound_are_dropped(speech):
+    written = "<|0.00|> [Applause]<|1.00|><|1.00|> Hello (laughs)<|3.00|><|3.00|> Music<|4.00|><|5.00|> Thanks<|7.00|>"
+    tokens = speech.tokenizer.encode(written, add_special_tokens=False)
+    assert list(speech._phrases(tokens, Sample(25.0, tones(5, RATE)))) == [(27.0, "Hello")]
+
+
+def slide(number):
+    """Two lines of print in the second half of the clip."""
+    image = Image.fromarray(picture(number)[:32]).resize((480, 270))
+    if number >= 5:
+        ImageDraw.Draw(image).text((40, 80), "Fresh bread\nevery morning", "white", ImageFont.load_default(48))
+    return np.asarray(image)
+
+
+@pytest.fixture
+def ocr_spec(cache, tmp_path):
+    pytest.importorskip("rapidocr")
+    return OCR.spec(pin_ocr(cache), resolve_text(f"hf:{tiny.tiny_sentences(tmp_path / 'text')}", None, cache), frames=2)
+
+
+def test_printed_words_give_those_words_at_their_time(ocr_spec, cache, tmp_path):
+    expert = load_expert(ocr_spec, cache)
+    samples = samples_of(write(tmp_path / "clip.mp4", frames=range(10), draw=slide), expert)
+    assert expert.read(samples) == [[], [(pytest.approx(0.28), "Fresh bread every morning")]]
+    blank, rows = expert.encode(samples)
+    assert not len(blank.values)
+    assert rows.times == pytest.approx([0.28])
+    assert_agree(rows.values, load_text_encoder(ocr_spec.base, cache).encode(["Fresh bread every morning"])[0])
+
+
+def test_other_ocr_models_than_the_pinned_ones_are_refused(ocr_spec, cache):
+    with pytest.raises(EncoderError, match="models have changed"):
+        load_expert(replace(ocr_spec, checkpoint=replace(ocr_spec.checkpoint, revision="older")), cache)
+
+
+def test_ocr_without_its_extra_says_what_to_install(cache, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rapidocr", None)
+    with pytest.raises(EncoderError, match=r"pip install 'teachtext\[ocr\]'"):
+        resolve_expert("ocr", 8, cache)
