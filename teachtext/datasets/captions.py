@@ -53,7 +53,8 @@ def read_captions(path: Path, is_video: Callable[[str], bool] = bool) -> list[Ca
     is_json = suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", content))
     unit = "record" if is_json else "line"
     records = json_records(path, content) if is_json else table_records(path, content, is_video)
-    rows, uncaptioned, current = [], [], None
+    rows: list[CaptionRow] = []
+    uncaptioned, current = [], None
     try:
         for number, columns, cells in records:
             if columns is not current:
@@ -111,6 +112,8 @@ def _span(first: str, last: str) -> tuple[float | None, float | None]:
 
 
 def _seconds(cell: str) -> float | None:
+    if len(cell) < 20 and cell.replace(".", "", 1).isdecimal():
+        return float(cell)
     value = cell.strip().casefold()
     if value in NO_TIME:
         return None

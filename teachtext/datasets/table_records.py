@@ -16,8 +16,8 @@ def table_records(path: Path, text: str, is_video: Callable[[str], bool]) -> Ite
     """The rows under the header. `is_video` tells a caption of several lines from rows that a stray quote joined."""
     lines = [line + "\n" for line in text.split("\n")]
     first, separator, columns = _header(path, lines)
-    quoting = csv.QUOTE_NONE if separator == "\t" and not _quotes_pair_up(lines[first:]) else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines[first:], delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    quote = None if separator == "\t" and not _quotes_pair_up(lines[first:]) else '"'
+    reader = csv.reader(lines[first:], delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
     width = max(at for at, name in enumerate(columns.header) if name) + 1
     # The rest of an unquoted caption lands in the next column, which notices only if its values are checked.
     after = columns.captions[-1] + 1
