@@ -1,0 +1,223 @@
+"""Import features into a dataset, and make the dataset if there is none."""
+
+import logging
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from teachtext.base.errors import InputError, some
+from teachtext.base.files import text_key, unique_name
+from teachtext.base.progress import progress_bar
+from teachtext.datasets.annotations import Annotations
+from teachtext.datasets.benchmarks import Sentences, benchmark_named
+from teachtext.datasets.captions import CaptionRow
+from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.pickles import as_text, read_pickle
+from teachtext.datasets.scan import assemble, read_rows, video_names, with_captions
+from teachtext.pipeline.exchange import archives
+from teachtext.pipeline.exchange.matching import ids_by_video, own_sentences, text_items, video_items
+from teachtext.pipeline.exchange.sources import Entry, open_source
+from teachtext.pipeline.exchange.staging import FAMILY, MODALITIES, TEXT, Item, Staged, stage
+from teachtext.store.cache import Cache
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options of `teachtext import`. docs/import-export.md describes them."""
+
+    captions: Path | None = None
+    benchmark: str | None = None
+    annotations: Path | None = None
+    only: Sequence[str] = ()
+    name: str | None = None
+    modality: str | None = None
+    key: str | None = None
+    ids: Path | None = None
+    rate: float | None = None
+
+    @classmethod
+    def typed(cls, options: Mapping[str, Any]) -> "Options":
+        """From values as a user types them."""
+        if unknown := options.keys() - {field.name for field in fields(cls)}:
+            raise InputError(f"import has no option {some(unknown)}. Use {some([f.name for f in fields(cls)], 20)}.")
+        given = {name: value for name, value in options.items() if value is not None}
+        given.update(
+            {name: Path(given[name]).expanduser() for name in given.keys() & {"captions", "annotations", "ids"}}
+        )
+        if isinstance(given.get("only"), str):
+            given["only"] = [name.strip() for name in given["only"].split(",") if name.strip()]
+        if "rate" in given:
+            given["rate"] = float(given["rate"])
+        if not 0 < given.get("rate", 1) < float("inf"):
+            raise InputError(f"--rate is {given['rate']}. Give the number of rows for each second of video.")
+        return cls(**given)
+
+    def refuse(self, names: Iterable[str], what: str) -> None:
+        if given := [f"--{name}" for name in names if getattr(self, name)]:
+            raise InputError(f"{what} takes no {', '.join(given)}. Leave that out.")
+
+
+def import_features(catalog: Catalog, cache: Cache, dataset: str, source: Path, **options: Any) -> dict[str, Any]:
+    """Store a source's features and pin them to the dataset. An error leaves the cache and the dataset as before."""
+    source, scratch = Path(source).expanduser().resolve(), cache.root / f".tmp-{unique_name()}"
+    job = Import(catalog, dataset, Options.typed(options), scratch)
+    if not source.exists():
+        raise InputError(f"There is no file or folder {source}. Give the path of the features to import.")
+    try:
+        if source.is_file() and source.name.lower().endswith(archives.TARS):
+            archives.unpack(source, scratch / "unpacked", list(job.options.only))
+            result = job.archive(scratch / "unpacked")
+        else:
+            result = job.archive(source) if archives.is_archive(source) else job.single(source)
+        if not job.staged:
+            raise InputError(f"{source} has no rows for any video of {dataset!r}: every array is empty or NaN.")
+        for staged in job.staged.values():
+            staged.commit(cache)
+    except InputError as error:
+        raise InputError(str(error).replace(str(scratch / "unpacked"), str(source))) from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    catalog.save(result)
+    for label, staged in job.staged.items():
+        catalog.pin(dataset, label, staged.spec)
+    return {"dataset": dataset, "videos": len(result.videos), "captions": len(result.captions), "features": job.report}
+
+
+class Import:
+    """One import, as far as its features are checked and staged."""
+
+    def __init__(self, catalog: Catalog, name: str, options: Options, scratch: Path) -> None:
+        self.name, self.options, self.scratch = name, options, scratch
+        self.before = catalog.load(name) if catalog.has(name) else None
+        self.pins = catalog.pins(name).labelled()
+        self.staged: dict[str, Staged] = {}
+        self.report: dict[str, dict[str, Any]] = {}
+
+    def single(self, path: Path) -> Dataset:
+        """Stage the one feature of a file or folder."""
+        options, dataset = self.options, self.before
+        options.refuse(["only"], f"{path}, which is no archive,")
+        with open_source(path, options.key, options.ids) as source:
+            name = options.name or source.about.get("name") or (path.name if path.is_dir() else path.stem)
+            modality = options.modality or source.about.get("modality", "features")
+            if modality not in MODALITIES:
+                raise InputError(f"There is no modality {modality!r}. Use one of: {', '.join(MODALITIES)}.")
+            if not dataset or options.captions or options.benchmark or options.annotations:
+                origin = with_captions(
+                    dataset.source if dataset else {}, options.captions, options.benchmark, options.annotations
+                )
+                names = [video.name for video in dataset.videos] if dataset else list(source.entries)
+                dataset = self._dataset(names, read_rows(origin, names, dataset, required=True), origin)
+            if modality not in TEXT:
+                self._videos(name, modality, dataset, source.entries, source.files)
+            elif self.before and dataset.captions:
+                sentences = own_sentences(dataset, source.entries)
+                self._text(name, modality, dataset, source.entries, source.files, sentences, paragraphs=False)
+            else:
+                raise InputError(f"{name} embeds captions, and {self.name!r} has none. Add videos with captions first.")
+        return dataset
+
+    def archive(self, folder: Path) -> Dataset:
+        """Stage the features of an unpacked archive. Its captions serve if the dataset has none, or if asked."""
+        options, dataset = self.options, self.before
+        options.refuse(["captions", "name", "modality", "key", "ids", "rate"], "An archive")
+        known = options.benchmark or (dataset.source.get("benchmark") if dataset else None)
+        benchmark = benchmark_named(known) if known else archives.own_benchmark(folder)
+        if not benchmark:
+            raise InputError(f"The folders of {folder} do not say which benchmark it is. Give --benchmark NAME.")
+        parts = archives.find_parts(folder, benchmark, list(options.only))
+        files = Annotations(folder, *filter(None, [options.annotations]))
+        sentences = benchmark.sentences(files, archive=True)
+        if not (dataset and dataset.captions) or options.benchmark:
+            origin = {key: value for key, value in (dataset.source if dataset else {}).items() if key == "videos"}
+            rows = benchmark.rows(files, archive=True)
+            dataset = self._dataset(sentences, rows, {**origin, "benchmark": benchmark.name})
+        other_keys = {
+            as_text(key): video for path in files.find(archives.OTHER_KEYS) for video, key in read_pickle(path).items()
+        }
+        for name, part in parts.items():
+            with ExitStack() as stack:
+                sources = [stack.enter_context(open_source(path)) for path in part.paths]
+                entries = {
+                    other_keys.get(own, own): entry for source in sources for own, entry in source.entries.items()
+                }
+                if part.modality in TEXT:
+                    self._text(name, part.modality, dataset, entries, part.paths, sentences, benchmark.paragraphs)
+                else:
+                    self._videos(name, part.modality, dataset, entries, part.paths)
+                entries.clear()
+        return dataset
+
+    def _dataset(self, ids: Collection[str], rows: list[CaptionRow] | None, origin: dict[str, str]) -> Dataset:
+        """The dataset with these captions. A new one has a video for each id, and for each that only captions name."""
+        if self.before:
+            keys = {video.name: video.key for video in self.before.videos}
+        else:
+            known, named = video_names(origin, ids), dict.fromkeys(row.video for row in rows or () if row.text)
+            others = [video for video in named if not known.matches(video)]
+            # The key depends on the id alone, so a run knows its training videos under another protocol too.
+            names = sorted([*ids, *(others if len(others) < len(named) else ())])
+            keys = {video: text_key(f"{FAMILY}/{video}") for video in names}
+        return assemble(self.name, keys, rows, origin, self.before)[0]
+
+    def _videos(self, name: str, modality: str, dataset: Dataset, entries: dict[str, Entry], files: list[Path]) -> None:
+        ids = ids_by_video(dataset, entries)
+        if not ids:
+            raise InputError(
+                f"No id of {name} names a video of {self.name!r}. The ids are {some(entries, 3)}, and the videos are "
+                f"{some([video.name for video in dataset.videos], 3)}. Rename them, or choose an array with --key."
+            )
+        missing = [video.name for video in dataset.videos if video.name not in ids]
+        unknown = sorted(entries.keys() - ids.values())
+        items = video_items(dataset, entries, ids)
+        self._stage(f"experts/{name}", modality, files, items, len(dataset.videos), missing=missing, unknown=unknown)
+        if missing:
+            log.warning("%s has no entry for %d videos, so they lack it: %s", name, len(missing), some(missing, 10))
+        if unknown:
+            log.warning("%s has %d ids that are no videos of %r: %s", name, len(unknown), self.name, some(unknown, 10))
+
+    def _text(
+        self,
+        name: str,
+        modality: str,
+        dataset: Dataset,
+        entries: dict[str, Entry],
+        files: list[Path],
+        sentences: Sentences,
+        paragraphs: bool,
+    ) -> None:
+        items = text_items(name, dataset, entries, sentences, modality, paragraphs)
+        self._stage(f"text/{name}", modality, files, items, len(dataset.texts), missing=[], unknown=[])
+
+    def _stage(
+        self, label: str, modality: str, files: list[Path], items: Iterator[Item], total: int, **named: list[str]
+    ) -> None:
+        if "," in label:
+            raise InputError(f"{label!r} has a comma, so no option could name it. Give another --name.")
+        if label in self.pins and self.pins[label].family != FAMILY:
+            raise InputError(
+                f"{self.name!r} already has {label}, from extract. Give another --name, or leave it out of an archive "
+                "with --only."
+            )
+        folder = self.scratch / text_key(label)
+        staged = stage(label, modality, files, _counted(label, items, total), folder, self.options.rate)
+        absent = sum(not length for length in staged.lengths.values())
+        if not staged.width:
+            log.warning("%s has no rows for any video, and is left out.", label)
+            return
+        self.staged[label] = staged
+        counts = {"imported": len(staged.lengths) - absent, "absent": absent}
+        self.report[label] = {"modality": modality, "width": staged.width, **counts, **named}
+
+
+def _counted(label: str, items: Iterator[Item], total: int) -> Iterator[Item]:
+    with progress_bar(label, total, "item") as bar:
+        for item in items:
+            yield item
+            bar.update()
