@@ -6,25 +6,32 @@ Stage two's modules are imported where they are used, because importing torch ta
 import logging
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.scan import scan
 from teachtext.embeddings.registry import feature_name
-from teachtext.pipeline.extract import extract
+from teachtext.pipeline.compute import Compute
+from teachtext.pipeline.extract import carry_out, pinned
 from teachtext.pipeline.pins import choose_pins
+from teachtext.pipeline.plan import Plan
+from teachtext.pipeline.shards import Shard, record, waits_for_shards, without_mark
+from teachtext.pipeline.spread import spreader
 from teachtext.pipeline.status import dataset_status
+from teachtext.store import upkeep
 from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
 from teachtext.train.architecture import choose_architecture
-from teachtext.train.config import TrainConfig
+from teachtext.train.config import ZERO_SHOT, TrainConfig
 from teachtext.train.runs import Runs
 
 if TYPE_CHECKING:
     from teachtext.search.searcher import Searcher
     from teachtext.train.tensors import Memory
-    from teachtext.train.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -60,62 +67,51 @@ class Workspace:
         text: Names = None,
         frames: int | None = None,
         refresh: bool = False,
-        device: str = "auto",
-        precision: str = "auto",
+        retry_failed: bool = False,
+        dry_run: bool = False,
+        shard: str | None = None,
+        **compute: Any,
     ) -> dict[str, Any]:
-        """Encode what the cache lacks. A bad video raises nothing: it is listed under "failures"."""
-        found = scan(
+        """Encode what the cache lacks. A bad video raises nothing: it is listed under "failures".
+
+        `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
+        """
+        where, part = Compute(**compute), Shard.parse(shard)
+        before = without_mark(self.datasets.load(dataset)) if self.datasets.has(dataset) else None
+        pins = self.datasets.pins(dataset)
+        look = partial(
+            scan,
             dataset,
             _path(videos) if videos else None,
             _path(captions) if captions else None,
-            self.datasets.load(dataset) if self.datasets.has(dataset) else None,
+            before,
             self.cache.fingerprints,
             benchmark=benchmark,
             annotations=_path(annotations) if annotations else None,
         )
+        found = look()
         pins = choose_pins(
-            self.datasets.pins(dataset),
-            found.dataset,
-            self.cache,
-            experts=_names(experts),
-            text=_names(text),
-            frames=frames,
-            refresh=refresh,
+            pins, found.dataset, self.cache, experts=_names(experts), text=_names(text), frames=frames, refresh=refresh
         )
+        if dry_run:
+            return Plan(found, pins, self.cache, part, retry_failed).report(None)
         self._last_search = None
-        return extract(found, pins, self.datasets, self.cache, device, precision)
+        record(look, found, self.datasets)
+        self.cache.register(self.path)
+        with pinned(self.datasets, dataset, pins, self.cache):
+            plan = Plan(found, pins, self.cache, part, retry_failed)
+            return plan.report(carry_out(plan, where, self.datasets))
 
-    def train(
-        self,
-        dataset: str,
-        *,
-        name: str,
-        text: str | None = None,
-        experts: Names = None,
-        device: str = "auto",
-        **options: Any,
-    ) -> dict[str, Any]:
-        """Train a run, or resume it. `options` are the fields of `TrainConfig`."""
-        config = TrainConfig.from_options(options)
-        return (
-            self._trainer(dataset, device).train(name, config, text and feature_name(text), _names(experts)).summary()
-        )
+    def train(self, dataset: str, *, name: str, **options: Any) -> Any:
+        """Train a run, or resume it, and return its summary; with `seeds`, a list of them.
 
-    def distill(
-        self,
-        dataset: str,
-        *,
-        name: str,
-        teachers: Names = None,
-        text: str | None = None,
-        experts: Names = None,
-        device: str = "auto",
-        **options: Any,
-    ) -> dict[str, Any]:
+        The options are `text`, `experts`, `seeds`, and the fields of `TrainConfig` and of `Compute`.
+        """
+        return self._train(dataset, name, None, **options)
+
+    def distill(self, dataset: str, *, name: str, teachers: Names = None, **options: Any) -> Any:
         """Train a student, after the teachers that do not exist yet. `options` are those of `train`."""
-        config, names = TrainConfig.from_options(options), [feature_name(own) for own in _names(teachers)]
-        trainer = self._trainer(dataset, device)
-        return trainer.distill(name, config, text and feature_name(text), _names(experts), names).summary()
+        return self._train(dataset, name, [feature_name(own) for own in _names(teachers)], **options)
 
     def evaluate(
         self, *runs: Names, dataset: str | None = None, split: str = "test", device: str = "auto"
@@ -131,7 +127,7 @@ class Workspace:
                     "%s is scored on %s as it was when the run began. For the dataset as it is now, pass --dataset %s.",
                     *(run.name, run.dataset, run.dataset),
                 )
-            data = self.datasets.load(dataset) if dataset else self.datasets.load(run.dataset, run.snapshot)
+            data = self._whole(dataset) if dataset else self.datasets.load(run.dataset, run.snapshot)
             results.append(evaluate(run, data, split, self.cache, self._memory(device)))
         return results
 
@@ -160,6 +156,7 @@ class Workspace:
         """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
         from teachtext.pipeline.exchange import import_features
 
+        self.cache.register(self.path)
         return import_features(self.datasets, self.cache, dataset, _path(source), **options)
 
     def export(self, dataset: str, *, feature: str, to: Location) -> dict[str, Any]:
@@ -168,17 +165,77 @@ class Workspace:
 
         return export_features(self.datasets, self.cache, dataset, feature, _path(to))
 
+    def cache_verify(self) -> dict[str, Any]:
+        """Check every segment. Damaged ones are listed and set aside, for the next extract to replace."""
+        return upkeep.verify(self.cache)
+
+    def cache_compact(self) -> dict[str, int]:
+        """Merge small segments into fewer files."""
+        return upkeep.compact(self.cache)
+
+    def cache_prune(self, *, delete: bool = False, forget: Sequence[Location] = ()) -> dict[str, Any]:
+        """List, or delete, the features that no dataset or run uses in any workspace that shares the cache."""
+        gone = {_path(path) for path in forget}
+
+        def users() -> list[Path]:
+            return [path for path in self.cache.workspaces() if path not in gone or (path / "datasets").exists()]
+
+        def in_use() -> list[Spec]:
+            if unseen := [path for path in users() if not (path / "datasets").is_dir()]:
+                raise InputError(
+                    f"The workspace {unseen[0]} shares this cache and cannot be seen from here, so what it needs is "
+                    f"unknown. If it was moved, run extract in it. If it is gone, add: --forget {unseen[0]}"
+                )
+            return [spec for path in {self.path, *users()} for spec in Workspace(path, self.cache.root)._specs()]
+
+        items = upkeep.prune(self.cache, in_use, delete)
+        for path in gone.difference(users()) if delete else ():
+            self.cache.forget(path)
+        return {"deleted": delete, "workspaces": [str(path) for path in users()], "items": items}
+
+    def _specs(self) -> list[Spec]:
+        specs = [spec for name in self.datasets.names() for spec in self.datasets.pins(name).labelled().values()]
+        return specs + [
+            own.spec for run in self.runs.all() for own in (run.architecture.text, *run.architecture.experts)
+        ]
+
+    def _whole(self, name: str) -> Dataset:
+        dataset = self.datasets.load(name)
+        if waits_for_shards(dataset):
+            raise InputError(
+                f"Some shards of {name!r} have not run yet. Wait for them, or run: teachtext extract {name}"
+            )
+        return dataset
+
     def _memory(self, device: str) -> "Memory":
         from teachtext.base.devices import choose_device
         from teachtext.train.tensors import Memory
 
         return Memory(choose_device(device), self.path)
 
-    def _trainer(self, dataset: str, device: str) -> "Trainer":
-        data, pins = self.datasets.load(dataset), self.datasets.pins(dataset)
+    def _train(
+        self,
+        dataset: str,
+        name: str,
+        teachers: list[str] | None,
+        *,
+        text: str | None = None,
+        experts: Names = None,
+        seeds: int | None = None,
+        **options: Any,
+    ) -> Any:
+        where = Compute(
+            **{key: options.pop(key) for key in ("device", "workers", "scheduler", "slurm") if key in options}
+        )
+        config, data = TrainConfig.from_options(options), self._whole(dataset)
+        configs = {name: config} if seeds is None else config.over_seeds(name, seeds)
         from teachtext.train.trainer import Trainer
 
-        return Trainer(dataset=data, pins=pins, cache=self.cache, runs=self.runs, memory=self._memory(device))
+        self.cache.register(self.path)
+        with spreader(where, self.path) as spread:
+            trainer = Trainer(dataset=data, datasets=self.datasets, cache=self.cache, runs=self.runs, spread=spread)
+            runs = trainer.train(configs, text and feature_name(text), _names(experts), teachers)
+        return runs[0].summary() if seeds is None else [run.summary() for run in runs]
 
     def _searcher(self, dataset: str, run: str | None, device: str) -> "Searcher":
         snapshot, pins = self.datasets.current(dataset), self.datasets.pins(dataset)
@@ -188,14 +245,14 @@ class Workspace:
             if trained:
                 architecture = trained.architecture
             else:
-                architecture = choose_architecture(dataset, pins, self.cache, TrainConfig(model="zero-shot"), None, ())
+                architecture = choose_architecture(dataset, pins, self.cache, TrainConfig(model=ZERO_SHOT), None, ())
             from teachtext.search.searcher import Searcher
             from teachtext.train.models import build_model
             from teachtext.train.weights import load_model
 
             memory = self._memory(device)
             model = load_model(trained, memory.device) if trained else build_model(architecture)
-            data = self.datasets.load(dataset, snapshot)
+            data = self._whole(dataset)
             self._last_search = state, Searcher(model, architecture, data, self.cache, memory)
         return self._last_search[1]
 

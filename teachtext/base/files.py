@@ -14,7 +14,16 @@ from typing import Any
 
 from teachtext.base.errors import InputError, StorageError
 
-FORMATS = {"segment": 1, "spec": 1, "fingerprints": 1, "encoder": 1, "dataset": 1, "run": 1}
+FORMATS = {
+    "segment": 1,
+    "spec": 1,
+    "fingerprints": 1,
+    "encoder": 1,
+    "download": 1,
+    "workspace": 1,
+    "dataset": 1,
+    "run": 1,
+}
 KEY_BYTES = 16
 
 
@@ -45,7 +54,10 @@ def checked_name(name: str, kind: str) -> str:
 
 def visible(folder: Path) -> list[Path]:
     """The finished entries of a folder, in order; none if it does not exist."""
-    return sorted(folder.glob("[!.]*"))
+    try:
+        return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+    except FileNotFoundError:
+        return []
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -31,60 +31,88 @@ def stamp_of(path: str | Path) -> Stamp:
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def fingerprint(folder: Path, names: Sequence[str], memory: Path) -> tuple[dict[str, Fingerprint], dict[str, str]]:
+def fingerprint(
+    folder: Path, names: Sequence[str], memory: Path, only: Callable[[str], bool] = lambda name: True
+) -> tuple[dict[str, Fingerprint], dict[str, str]]:
     """Hash files under an absolute folder, keeping records in `memory`.
 
-    Returns the fingerprints by name, and the reason for each file that could not be read.
+    Returns the fingerprints by name, and the reason for each file that could not be read. A file that `only`
+    rejects is another job's to hash, and is in neither until that job has done so.
     """
     records = memory / text_key(str(folder))
-    known: dict[str, list] = {}
-    for path in visible(records):
-        known.update(read_record(path, "fingerprints")["files"])
+    found, unread = _recall(folder, names, records)
+    unknown = [name for name in names if name not in found and name not in unread]
+    new = [name for name in unknown if only(name)]
+    with ThreadPoolExecutor(8) as pool, progress_bar("hashing", len(new), "file") as bar:
+        for start in range(0, len(new), FILES_PER_RECORD):
+            part, hashed = new[start : start + FILES_PER_RECORD], {}
+            for name, result in zip(part, pool.map(lambda name: _hash(f"{folder}/{name}"), part), strict=True):
+                bar.update()
+                if isinstance(result, str):
+                    unread[name] = result
+                else:
+                    hashed[name] = result
+            found.update(hashed)
+            if hashed:
+                with suppress(OSError):  # A read-only cache still works; the files are hashed again next time.
+                    write_record(records / f"{unique_name()}.json", "fingerprints", {"files": hashed})
+    if others := [name for name in unknown if not only(name)]:
+        # Each job looks after it has written, so the last one to finish sees every record.
+        found.update(_recall(folder, others, records)[0])
+        denied = [name for name in others if name not in found and not os.access(f"{folder}/{name}", os.R_OK)]
+        unread.update({name: result for name in denied if isinstance(result := _hash(f"{folder}/{name}"), str)})
+    return found, unread
 
-    found, unread, new = {}, {}, []
+
+def merge_records(memory: Path) -> None:
+    """Leave one record for each folder."""
+    for records in visible(memory):
+        if len(paths := visible(records)) > 1:
+            write_record(records / f"{unique_name()}.json", "fingerprints", {"files": _read_records(records)})
+            for path in paths:
+                path.unlink(missing_ok=True)
+
+
+def _read_records(records: Path) -> dict[str, list]:
+    while True:
+        with suppress(FileNotFoundError):  # Another job has merged the records since they were listed.
+            return {
+                name: own
+                for path in visible(records)
+                for name, own in read_record(path, "fingerprints")["files"].items()
+            }
+
+
+def _recall(folder: Path, names: Sequence[str], records: Path) -> tuple[dict[str, Fingerprint], dict[str, str]]:
+    known, found, unread, prefix = _read_records(records), {}, {}, f"{folder}/"
     for name in names:
         try:
-            stamp = stamp_of(f"{folder}/{name}")
+            stamp = stamp_of(prefix + name)
         except OSError as error:
             unread[name] = _reason(error)
             continue
         if name in known and tuple(known[name][1]) == stamp:
             found[name] = Fingerprint(known[name][0], stamp)
-        else:
-            new.append(name)
-
-    with ThreadPoolExecutor(8) as pool, progress_bar("hashing", len(new), "file") as bar:
-        for start in range(0, len(new), FILES_PER_RECORD):
-            part, began, settled = new[start : start + FILES_PER_RECORD], time.time_ns(), {}
-            for name, result in zip(part, pool.map(lambda name: _hash(folder / name), part), strict=True):
-                bar.update()
-                if isinstance(result, str):
-                    unread[name] = result
-                    continue
-                found[name] = result
-                if _settled(result.stamp, began):
-                    settled[name] = result
-            if settled:
-                with suppress(OSError):  # A read-only cache still works; the files are hashed again next time.
-                    write_record(records / f"{unique_name()}.json", "fingerprints", {"files": settled})
     return found, unread
 
 
-def _hash(path: Path) -> Fingerprint | str:
+def _hash(path: str) -> Fingerprint | str:
     try:
         stamp = stamp_of(path)
-        with path.open("rb") as file:
+        _let_the_clock_tick(stamp)
+        with open(path, "rb") as file:
             key = hashlib.file_digest(file, "sha256").hexdigest()[: 2 * KEY_BYTES]
         return Fingerprint(key, stamp) if stamp_of(path) == stamp else CHANGED
     except OSError as error:
         return _reason(error)
 
 
-def _settled(stamp: Stamp, now: int) -> bool:
-    """Whether a later edit must change the stamp: one in the same tick of the file system's clock would not."""
+def _let_the_clock_tick(stamp: Stamp) -> None:
+    """Wait until an edit must change the stamp: one in the same tick of the file system's clock would not."""
     ctime = stamp[2]
     tick = 2_000_000_000 if ctime % 1_000_000_000 == 0 else 20_000_000
-    return abs(now - ctime) > tick
+    if 0 <= (age := time.time_ns() - ctime) < tick:
+        time.sleep((tick - age) / 1e9)
 
 
 def _reason(error: OSError) -> str:

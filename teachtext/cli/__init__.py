@@ -2,27 +2,24 @@
 
 import click
 
-from teachtext.cli import demo, features, models
+from teachtext.cli import cache, demo, exchange, features, models
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="teachtext")
 @click.option("--workspace", hidden=True)
 @click.option("--cache", hidden=True)
-def main(workspace: str | None, cache: str | None) -> None:
+def main(**places: str | None) -> None:
     """Find videos from a sentence.
 
     Start with `extract`, then `search`. With captions, `train` or `distill` a model and `evaluate` it.
     """
 
 
-for command in (
-    features.extract,
-    features.status,
-    models.train,
-    models.distill,
-    models.evaluate,
-    models.search,
-    demo.demo,
-):
-    main.add_command(command)
+main.commands = {
+    str(command.name): command
+    for command in (
+        *(features.extract, features.status, exchange.import_, exchange.export, cache.cache),
+        *(models.train, models.distill, models.evaluate, models.search, demo.demo),
+    )
+}

@@ -15,7 +15,28 @@ from teachtext.cli.tables import printable
 if TYPE_CHECKING:
     from teachtext.workspace import Workspace
 
+INTERRUPTED = 130
+
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+
+
+def compute_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that say where work runs."""
+    options = [
+        device_option,
+        click.option("--workers", type=int, help="Worker processes on this machine. Default: one for each GPU."),
+        click.option("--scheduler", metavar="ADDRESS", help="Use the workers of a running `dask scheduler`."),
+        click.option(
+            "--slurm", is_flag=True, callback=_slurm_settings, help="Submit workers, as [slurm] in --config says."
+        ),
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+def _slurm_settings(context: click.Context, parameter: click.Parameter, wanted: bool) -> dict[str, Any] | None:
+    return context.meta.get("teachtext.slurm", {}) if wanted else None
 
 
 def command(
@@ -30,6 +51,9 @@ def command(
                 result = function(_open(workspace, cache), **options)
             except TeachTextError as error:
                 raise click.ClickException(printable(str(error))) from error
+            except KeyboardInterrupt:
+                click.echo("Interrupted. Finished work is saved; run the same command to go on.", err=True)
+                click.get_current_context().exit(INTERRUPTED)
             except OSError as error:
                 remedy = "Check the path, its permissions and the free disk space, then run this again."
                 raise click.ClickException(printable(f"{error}. {remedy}")) from error
@@ -81,18 +105,23 @@ def _read_config(context: click.Context, parameter: click.Parameter, file: Any) 
     group = context.find_root().command
     assert isinstance(group, click.Group)
     options = {name: _option_names(own) for name, own in group.commands.items()}
+    if isinstance(settings.get("slurm"), dict):
+        context.meta["teachtext.slurm"] = settings.pop("slurm")
     tables = {name: settings.pop(name) for name in options if isinstance(settings.get(name), dict)}
     for table, values in {"": settings, **tables}.items():
         for key in values:
             if not any(key.replace("_", "-") in options[name] for name in ([table] if table else options)):
                 raise click.BadParameter(f"{file.name} sets {key!r}, which is no option of teachtext {table}".strip())
-    own = options[context.command.name or ""]
+    name = context.find_root().invoked_subcommand or ""
+    own = _option_names(context.command)
     context.default_map = {
         own[flag]: ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        for key, value in [*settings.items(), *tables.get(context.command.name or "", {}).items()]
+        for key, value in [*settings.items(), *tables.get(name, {}).items()]
         if (flag := key.replace("_", "-")) in own
     }
 
 
 def _option_names(command: click.Command) -> dict[str, str]:
+    if isinstance(command, click.Group):
+        return {flag: name for own in command.commands.values() for flag, name in _option_names(own).items()}
     return {own.opts[0].lstrip("-"): own.name or "" for own in command.params if isinstance(own, click.Option)}

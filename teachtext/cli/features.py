@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, device_option
+from teachtext.cli.common import command, compute_options
 from teachtext.cli.tables import show_extraction, show_status
 
 if TYPE_CHECKING:
@@ -27,7 +27,10 @@ def _exit_status(result: dict[str, Any]) -> int:
 @click.option("--text", metavar="A,B", help="Text encoders to add, such as gpt2, roberta, w2v:FILE, hf:ORG/MODEL.")
 @click.option("--frames", type=int, help="Frames from a short video (default 8). A long one gets one every 5 s.")
 @click.option("--refresh", is_flag=True, help="Move the dataset's encoders to their latest revisions.")
-@device_option
+@click.option("--retry-failed", is_flag=True, help="Try the videos again that are on record as failed.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be computed.")
+@click.option("--shard", metavar="I/N", help="Do part I of N, counting from 0, as one job of an array.")
+@compute_options
 @click.option("--precision", default="auto", show_default=True, help="auto, float32, float16 or bfloat16.")
 def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Encode a dataset's videos and captions into the cache.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, device_option
+from teachtext.cli.common import command, compute_options, device_option
 from teachtext.cli.tables import show_evaluation, show_runs, show_search
 from teachtext.train.config import TrainConfig
 
@@ -21,6 +21,7 @@ def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--name", required=True, metavar="RUN", help="The run's name. The same command resumes it."),
         click.option("--text", metavar="T", help="Default: the aligned tower, or else the first text embedding."),
         click.option("--experts", metavar="A,B", help="Default: all of the dataset's."),
+        click.option("--seeds", type=int, help="Train this many seeds side by side, as RUN-seed0, RUN-seed1, ..."),
     ]
     for field in fields(TrainConfig):
         flag, kind, choices = field.name.replace("_", "-"), type(field.default), field.metadata.get("choices")
@@ -33,7 +34,7 @@ def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
                 help=field.metadata["help"],
             )
         )
-    for option in reversed([*options, device_option]):
+    for option in reversed([*options, compute_options]):
         function = option(function)
     return function
 

@@ -29,7 +29,7 @@ def show_failures(failures: list[dict[str, Any]]) -> list[str]:
 
 
 def show_extraction(result: dict[str, Any]) -> str:
-    header = ["feature", *next(iter(result["features"].values()))]
+    header = ["feature", *(name.replace("_", " ") for name in next(iter(result["features"].values()), ()))]
     rows = [[label, *counts.values()] for label, counts in result["features"].items()]
     return "\n\n".join([table(header, rows), *show_failures(result["failures"])])
 
@@ -45,11 +45,11 @@ def show_status(result: dict[str, Any]) -> str:
         ]
         parts += [f"{title}\n{table(['feature', *columns, 'MB'], rows)}", *show_failures(dataset["failures"])]
     if result["runs"]:
-        parts.append(show_runs(*result["runs"]))
+        parts.append(show_runs(result["runs"]))
     return "\n\n".join(parts) or "This workspace is empty. Start with: teachtext extract NAME --videos DIR"
 
 
-def show_runs(*runs: dict[str, Any]) -> str:
+def show_runs(runs: dict[str, Any] | list[dict[str, Any]]) -> str:
     rows = [
         [
             *(run[name] for name in ("run", "dataset", "model", "text")),
@@ -58,7 +58,7 @@ def show_runs(*runs: dict[str, Any]) -> str:
             run["best_epoch"] or "-",
             run["val"]["geomean"] if run["val"] else "-",
         ]
-        for run in runs
+        for run in (runs if isinstance(runs, list) else [runs])
     ]
     return table(["run", "dataset", "model", "text", "teachers", "state", "kept epoch", "val geomean"], rows)
 

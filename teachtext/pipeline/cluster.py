@@ -1,137 +1,97 @@
-"""Run tasks on Dask. A task writes its features to the cache itself, and returns only a small report."""
+"""Run tasks on Dask. A task writes its results to the shared file system, and returns only a small report."""
 
 import logging
-import os
+import math
 import secrets
-import signal
 import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from distributed import Client, as_completed, get_worker
+from distributed import Client, KilledWorker, as_completed
+from distributed.client import FutureCancelledError
 
+from teachtext.base.errors import TeachTextError
+from teachtext.base.interrupts import on_interrupt
 from teachtext.base.progress import progress_bar
-from teachtext.store.cache import Cache
+from teachtext.pipeline.compute import Compute
+from teachtext.pipeline.worker import Job, Task, hardware, stop
 from teachtext.store.spec import Spec
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-_stopped: set[str] = set()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """What the tasks of one step share. Its methods run on workers."""
-
-    cache: Cache
-    device: str
-    precision: str
-    name: str
-
-    def encoder(self, spec: Spec, load: Callable[..., Result]) -> Result:
-        """The encoder of a spec, loaded once per worker. Those of the previous job make room for it."""
-        worker = get_worker()
-        job, loaded = getattr(worker, "teachtext_encoders", (None, {}))
-        if job != self.name:
-            loaded = {}
-            worker.teachtext_encoders = self.name, loaded
-        if spec.key not in loaded:
-            loaded[spec.key] = load(spec, self.cache, self.device, self.precision)
-        return loaded[spec.key]
-
-    def advance(self, items: int) -> None:
-        get_worker().log_event(self.name, items)
-
-    @property
-    def stopping(self) -> bool:
-        """Whether the user interrupted. A task then saves what it has, and returns."""
-        return self.name in _stopped
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+TASKS_PER_WORKER = 4
+SAVE_ON_STOP_SECONDS = 60.0
 
 
 class Cluster:
     """A Dask client, with the settings that every job on it gets."""
 
-    def __init__(self, client: Client, cache: Cache, device: str, precision: str) -> None:
-        self.client, self.cache, self.device, self.precision = client, cache, device, precision
+    def __init__(self, client: Client, compute: Compute, expected_workers: int) -> None:
+        self.client, self.compute, self.expected_workers = client, compute, expected_workers
+        if expected_workers != 1 or not compute.local_workers():
+            client.forward_logging("teachtext")
 
-    def run(self, label: str, unit: str, task: Callable[[Job, Any], Result], parts: Sequence[Sequence]) -> list[Result]:
-        """Call `task(job, part)` for each part, under one progress bar that counts the parts' items."""
-        job = Job(cache=self.cache, device=self.device, precision=self.precision, name=secrets.token_hex(8))
-        with progress_bar(label, sum(map(len, parts)), unit) as bar:
+    def run(
+        self,
+        label: str,
+        unit: str,
+        function: Callable[[Job, Any], Result],
+        items: Sequence,
+        largest_task: int,
+        specs: Iterable[Spec] = (),
+    ) -> list[Result]:
+        """Call `function(job, part)` on parts of the items, under one progress bar. `specs` are its encoders."""
+        seats = self._seats()
+        job = Job(
+            name=secrets.token_hex(8), compute=self.compute, specs=frozenset(own.key for own in specs), seats=seats
+        )
+        # Several tasks per worker even out their speeds, and bound what a lost worker takes with it.
+        workers = max(len(seats), self.expected_workers)
+        size = min(largest_task, math.ceil(len(items) / (workers * TASKS_PER_WORKER if workers > 1 else 1)))
+        interrupted, results = threading.Event(), []
+        with progress_bar(label, len(items), unit) as bar, on_interrupt(interrupted.set):
             self.client.subscribe_topic(job.name, lambda event: bar.update(min(event[1], bar.total - bar.n)))
-            # Dask would search a list for tasks, item by item; inside a callable it is left alone.
-            futures = {self.client.submit(_Task(task, job, part), pure=False) for part in parts}
-            results = []
+            tasks = (Task(function, job, items[start : start + size]) for start in range(0, len(items), size))
+            # Only this holds the futures, and it lets go of each: a held one would run again if its worker died.
+            pending = as_completed((self.client.submit(task, pure=False) for task in tasks), loop=self.client.loop)
             try:
-                for future in as_completed(futures, loop=self.client.loop):
-                    results.append(future.result())
-                    futures.remove(future)  # A future that is held would run again if its worker died.
+                while not pending.is_empty() and not interrupted.wait(0.02):
+                    results += [future.result() for future in pending.next_batch(block=False)]
+            except (KilledWorker, FutureCancelledError) as error:
+                cause = "Workers died again and again" if isinstance(error, KilledWorker) else "The scheduler was lost"
+                raise TeachTextError(
+                    f"{cause}, perhaps for lack of memory; see Dask's logs. Finished work is saved, so run this again."
+                ) from error
             finally:
-                if futures:
-                    self.client.run(_stop, job.name)
-                    list(as_completed(futures, loop=self.client.loop))
-                self.client.unsubscribe_topic(job.name)
-            bar.update(bar.total - bar.n)
+                self._wind_down(job, pending)
+            if not interrupted.is_set():
+                bar.update(bar.total - bar.n)
         return results
 
+    def _wind_down(self, job: Job, pending: as_completed) -> None:
+        """Let the tasks that are left save what they have."""
+        if self.client.status != "running":
+            return
+        if not pending.is_empty():
+            deadline = time.monotonic() + SAVE_ON_STOP_SECONDS
+            while not pending.is_empty() and time.monotonic() < deadline:
+                if not self.client.run(stop, job.name, on_error="ignore"):
+                    break
+                time.sleep(0.1)
+                pending.next_batch(block=False)
+            pending.clear()
+        self.client.unsubscribe_topic(job.name)
 
-@dataclass(frozen=True, repr=False)
-class _Task:
-    function: Callable
-    job: Job
-    part: Sequence
-
-    def __call__(self) -> Any:
-        return None if self.job.stopping else self.function(self.job, self.part)
-
-
-def _stop(job: str) -> None:
-    _stopped.add(job)
-
-
-@contextmanager
-def connect(cache: Cache, device: str, precision: str) -> Iterator[Cluster]:
-    """A cluster of one worker thread in this process. It takes no tasks from outside, and needs no main guard."""
-    with warnings.catch_warnings(), _terminate_as_interrupt():
-        warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")
-        with Client(
-            processes=False,
-            n_workers=1,
-            threads_per_worker=1,
-            memory_limit=0,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address="127.0.0.1:0",
-            silence_logs=logging.CRITICAL,
-            set_as_default=False,
-        ) as client:
-            try:
-                yield Cluster(client, cache, device, precision)
-            finally:
-                client.run(_unload)
-
-
-def _unload(dask_worker: Any) -> None:
-    with suppress(AttributeError):
-        del dask_worker.teachtext_encoders
-
-
-@contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """Treat SIGTERM like Ctrl-C, so that finished work is saved."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    def _seats(self) -> dict[str, tuple[int, int]]:
+        if not self.client.nthreads():
+            log.info("Waiting for a worker.")
+            self.client.wait_for_workers(1)
+            time.sleep(2)  # The workers of one machine arrive together, and must be counted together.
+        sharers = defaultdict(list)
+        for name, shared in self.client.run(hardware, on_error="ignore").values():
+            sharers[repr(shared)].append(name)
+        return {name: (seat, len(names)) for names in sharers.values() for seat, name in enumerate(sorted(names))}

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from teachtext.base.files import text_key
 from teachtext.embeddings.registry import load_text_encoder
-from teachtext.pipeline.cluster import Job
+from teachtext.pipeline.worker import Job
 from teachtext.pipeline.writer import SegmentWriter
+from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
 
@@ -14,11 +15,11 @@ FIRST_CALL = 32
 SECONDS_PER_CALL = 2.0
 
 
-def encode_captions(spec: Spec, job: Job, texts: Sequence[str]) -> None:
+def encode_captions(cache: Cache, spec: Spec, job: Job, texts: Sequence[str]) -> None:
     """Encode distinct captions into the cache."""
-    encoder = job.encoder(spec, load_text_encoder)
+    encoder = job.encoder(spec, cache, load_text_encoder)
     start, count = 0, FIRST_CALL
-    with SegmentWriter(job.cache, spec) as writer:
+    with SegmentWriter(cache, spec) as writer:
         while start < len(texts) and not job.stopping:
             part, began = texts[start : start + count], time.monotonic()
             for text, values in zip(part, encoder.encode(part), strict=True):

@@ -10,10 +10,11 @@ import numpy as np
 
 from teachtext.base.fingerprints import CHANGED, Fingerprint, stamp_of
 from teachtext.experts.decoders import Decoded, DecodeJob, Finished, decode_all
-from teachtext.experts.registry import Expert, load_expert
+from teachtext.experts.registry import load_expert
 from teachtext.experts.requests import Sample
-from teachtext.pipeline.cluster import Job, cores
+from teachtext.pipeline.worker import Encoder, Job
 from teachtext.pipeline.writer import SegmentWriter
+from teachtext.store.cache import Cache
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
 
@@ -29,7 +30,7 @@ class VideoWork(NamedTuple):
 class _Batcher:
     """Feeds one expert full batches, and hands each video to the writer once all its rows are in."""
 
-    def __init__(self, expert: Expert, writer: SegmentWriter) -> None:
+    def __init__(self, expert: Encoder, writer: SegmentWriter) -> None:
         self.expert, self.writer = expert, writer
         self.batch: list[tuple[str, Sample]] = []
         self.rows: dict[str, list[Rows]] = defaultdict(list)
@@ -37,7 +38,7 @@ class _Batcher:
 
     def add(self, key: str, sample: Sample) -> None:
         self.batch.append((key, sample))
-        if len(self.batch) >= self.expert.batch_size:
+        if len(self.batch) >= self.expert.model.batch_size:
             self.encode()
 
     def finish(self, key: str) -> None:
@@ -62,21 +63,21 @@ class _Batcher:
         self.decoded = []
 
 
-def encode_videos(job: Job, videos: Sequence[VideoWork]) -> dict[str, str]:
+def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[str, str]:
     """Encode distinct videos into the cache. Returns the reason for each key that failed."""
     specs = {spec.key: spec for video in videos for spec in video.specs}
     failures = {}
     with ExitStack() as stack:
         batchers = {
-            key: _Batcher(job.encoder(spec, load_expert), stack.enter_context(SegmentWriter(job.cache, spec)))
+            key: _Batcher(job.encoder(spec, cache, load_expert), stack.enter_context(SegmentWriter(cache, spec)))
             for key, spec in specs.items()
         }
         takers = [[batchers[spec.key] for spec in video.specs] for video in videos]
         decodes = [
-            DecodeJob(video.path, [batcher.expert.request for batcher in own])
+            DecodeJob(video.path, [batcher.expert.model.request for batcher in own])
             for video, own in zip(videos, takers, strict=True)
         ]
-        for position, message in stack.enter_context(closing(decode_all(decodes, cores()))):
+        for position, message in stack.enter_context(closing(decode_all(decodes, job.cores))):
             video = videos[position]
             if isinstance(message, Decoded):
                 takers[position][message.request].add(video.file.key, message.sample)

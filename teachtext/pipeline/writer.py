@@ -3,11 +3,10 @@
 import time
 
 from teachtext.store.cache import Cache
-from teachtext.store.segment import Rows
+from teachtext.store.segment import SEGMENT_BYTES, Rows
 from teachtext.store.spec import Spec
 
-SEGMENT_BYTES = 64 << 20
-SAVE_SECONDS = 45.0
+SAVE_SECONDS = 40.0
 
 
 class SegmentWriter:

@@ -1,6 +1,7 @@
 """The cache: one folder of segments per spec, shared by any number of readers and writers."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from teachtext.base.errors import StorageError
-from teachtext.base.files import read_record, visible, write_record
+from teachtext.base.files import read_record, text_key, visible, write_record
 from teachtext.store.segment import DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
 
@@ -22,13 +23,7 @@ class Feature:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.segments: list[Segment] = []
-        for path in visible(folder / "segments"):
-            try:
-                self.segments.append(Segment(path))
-            except DamagedSegmentError as error:
-                log.warning("%s. Its items count as not extracted.", error)
-                _set_aside(path)
+        self.folder, self.segments = folder, _open_segments(folder / "segments")
         # The oldest copy of an item wins, so that a later duplicate changes nobody's values.
         self._places: dict[str, tuple[Segment, int]] = {}
         self.lengths: dict[str, int] = {}
@@ -64,16 +59,39 @@ class Feature:
             if self.lengths.get(key):
                 segment, index = self._places[key]
                 wanted[segment].append((position, index))
+        moved = []
         for segment, places in wanted.items():
+            positions, indices = zip(*places, strict=True)
             try:
-                values, times = segment.read("values"), segment.read("times")
+                yield from zip(positions, segment.rows(indices), strict=True)
             except DamagedSegmentError as error:
-                _set_aside(segment.path)
-                raise StorageError(f"{error}. Run teachtext extract again to recompute its items.") from error
-            offsets = segment.offsets.tolist()
-            for position, index in places:
-                rows = slice(offsets[index], offsets[index + 1])
-                yield position, Rows(values[rows], times[rows] if segment.timed else None)
+                if segment.path.exists():
+                    set_aside(segment.path)
+                    raise StorageError(f"{error}. Run teachtext extract again to recompute its items.") from error
+                moved += positions
+        if moved:  # A compaction has merged their segments since this feature was opened.
+            now, again = Feature(self.folder), [keys[position] for position in moved]
+            if now.missing(again):
+                raise StorageError(f"Items left {self.folder} while they were read. Run teachtext extract again.")
+            yield from ((moved[position], rows) for position, rows in now.read(again))
+
+
+def _open_segments(folder: Path) -> list[Segment]:
+    """Open a folder's sound segments, and look again for as long as a compaction is seen to move them."""
+    opened: dict[Path, Segment | None] = {}
+    while True:
+        listed = visible(folder)
+        for path in listed:
+            if path not in opened:
+                opened[path] = None
+                try:
+                    opened[path] = Segment(path)
+                except DamagedSegmentError as error:
+                    if path.exists():
+                        log.warning("%s. Its items count as not extracted.", error)
+                        set_aside(path)
+        if set(listed) <= set(visible(folder)):
+            return [segment for path in listed if (segment := opened[path])]
 
 
 @dataclass(frozen=True)
@@ -86,8 +104,12 @@ class Cache:
     def fingerprints(self) -> Path:
         return self.root / "fingerprints"
 
+    @property
+    def features(self) -> Path:
+        return self.root / "features"
+
     def feature_folder(self, spec: Spec) -> Path:
-        return self.root / "features" / spec.key
+        return self.features / spec.key
 
     def encoder_folder(self, revision: str) -> Path:
         return self.root / "encoders" / revision
@@ -97,10 +119,36 @@ class Cache:
 
     def write(self, spec: Spec, items: Mapping[str, Rows], failed: Mapping[str, str] | None = None) -> None:
         """Add one segment."""
+        write_segment(self.prepare(spec), items, failed or {})
+
+    def prepare(self, spec: Spec) -> Path:
+        """Make the folder for a spec's segments, and check that this user may write there."""
         folder = self.feature_folder(spec)
+        nearest = next(path for path in (folder / "segments", folder, *folder.parents) if path.exists())
+        if not os.access(nearest, os.W_OK):
+            raise StorageError(
+                f"Features are missing, and you may not write to {nearest}. Ask its owner to extract them or to let "
+                "your group write there, or use another --cache."
+            )
+        (folder / "segments").mkdir(parents=True, exist_ok=True)
         if not (folder / "spec.json").exists():
             write_record(folder / "spec.json", "spec", asdict(spec), indent=2)
-        write_segment(folder / "segments", items, failed or {})
+        return folder / "segments"
+
+    def register(self, workspace: Path) -> None:
+        """Record that a workspace uses this cache, so that prune asks it. A read-only cache cannot."""
+        if not (path := self._registration(workspace)).exists():
+            with suppress(OSError):
+                write_record(path, "workspace", {"path": str(workspace)})
+
+    def forget(self, workspace: Path) -> None:
+        self._registration(workspace).unlink(missing_ok=True)
+
+    def workspaces(self) -> list[Path]:
+        return sorted(Path(read_record(path, "workspace")["path"]) for path in visible(self.root / "workspaces"))
+
+    def _registration(self, workspace: Path) -> Path:
+        return self.root / "workspaces" / f"{text_key(str(workspace))}.json"
 
     def videos_that_trained(self, spec: Spec) -> set[str]:
         """The keys of the videos whose captions trained this spec's encoder, or one that it builds on."""
@@ -109,7 +157,7 @@ class Cache:
         return own | self.videos_that_trained(spec.base) if spec.base else own
 
 
-def _set_aside(segment: Path) -> None:
+def set_aside(segment: Path) -> None:
     """Hide a damaged segment, so that its items are computed again. A read-only cache stays as it is."""
     with suppress(OSError):
         segment.rename(segment.with_name(f".damaged-{segment.name}"))

@@ -1,7 +1,9 @@
 """A segment: the rows of many items in one immutable Zarr v3 group. docs/cache.md gives the format."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from teachtext.base.errors import EncoderError
 from teachtext.base.files import FORMATS, KEY_BYTES, check_format, staged, unique_name
 
 CHECKSUM_BYTES = 4
+SEGMENT_BYTES = 64 << 20
 
 
 class Rows(NamedTuple):
@@ -74,49 +77,64 @@ class Segment:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
+        with self._watching_for_damage():
             attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
             check_format(attributes["format"], "segment", path)
             items, rows, self.width = attributes["items"], attributes["rows"], attributes["width"]
             self.failed: dict[str, str] = attributes["failed"]
             self.timed: bool = attributes["timed"]
-        except (FileNotFoundError, ValueError, KeyError) as error:
-            raise DamagedSegmentError(f"{path / 'zarr.json'} is missing or damaged") from error
-        self._layout = {
-            "keys": ("u1", (items, KEY_BYTES)),
-            "offsets": ("<i8", (items + 1,)),
-            "values": ("<f2", (rows, self.width)),
-            "times": ("<f4", (rows if self.timed else 0,)),
-        }
-        keys = self.read("keys").tobytes().hex(" ", KEY_BYTES)
-        self.keys = keys.split()
-        self.offsets = self.read("offsets")
-        self.size = sum(self._checked_size(name) for name in self._layout)
-        # zarr.json is written last, so a chunk that is newer has been touched since. Checking every chunk here
-        # would mean reading the whole cache.
-        written = (path / "zarr.json").stat().st_mtime
-        for name in ("values", "times"):
-            if self._checked_size(name) and self._chunk(name).stat().st_mtime > written:
-                self.read(name)
+            self._layout = {
+                "keys": ("u1", (items, KEY_BYTES)),
+                "offsets": ("<i8", (items + 1,)),
+                "values": ("<f2", (rows, self.width)),
+                "times": ("<f4", (rows if self.timed else 0,)),
+            }
+            self.keys = self._read("keys").tobytes().hex(" ", KEY_BYTES).split()
+            self.offsets = self._read("offsets")
+            self.size = sum(map(self._size, self._layout))
+            # To check every chunk here would be to read the whole cache. zarr.json is written last, so a chunk
+            # that is newer has been touched since.
+            written = (path / "zarr.json").stat().st_mtime
+            for name in filter(self._size, ("values", "times")):
+                stat = self._chunk(name).stat()
+                if stat.st_size != self._size(name) + CHECKSUM_BYTES or stat.st_mtime > written:
+                    self._read(name)
 
-    def read(self, name: str) -> np.ndarray:
-        """One whole array, checked against its CRC-32C."""
+    def rows(self, indices: Iterable[int]) -> Iterator[Rows]:
+        """The items at these positions. The whole segment is read and checked before this returns."""
+        values, times, offsets = self._read("values"), self._read("times"), self.offsets.tolist()
+        parts = (slice(offsets[index], offsets[index + 1]) for index in indices)
+        return (Rows(values[part], times[part] if self.timed else None) for part in parts)
+
+    def verify(self) -> None:
+        """Check every chunk, and that zarr itself can open each array."""
+        with self._watching_for_damage():
+            for name in filter(self._size, self._layout):
+                if tuple(json.loads((self.path / name / "zarr.json").read_bytes())["shape"]) != self._read(name).shape:
+                    raise DamagedSegmentError(f"{self.path / name} has the wrong shape")
+
+    def _read(self, name: str) -> np.ndarray:
         dtype, shape = self._layout[name]
-        size = self._checked_size(name)
-        if not size:
+        if not self._size(name):
             return np.empty(shape, dtype)
-        with self._chunk(name).open("rb") as file:
-            data, checksum = file.read(size), file.read()
-        if google_crc32c.value(data) != int.from_bytes(checksum, "little"):
+        with self._watching_for_damage(), self._chunk(name).open("rb") as file:
+            data, checksum = file.read(self._size(name)), file.read()
+        if google_crc32c.value(data).to_bytes(CHECKSUM_BYTES, "little") != checksum:
             raise DamagedSegmentError(f"{self._chunk(name)} does not match its checksum")
         return np.frombuffer(data, dtype).reshape(shape)
 
     def _chunk(self, name: str) -> Path:
         return self.path / name / ("c" + ".0" * len(self._layout[name][1]))
 
-    def _checked_size(self, name: str) -> int:
+    def _size(self, name: str) -> int:
         dtype, shape = self._layout[name]
-        size, chunk = int(np.prod(shape)) * np.dtype(dtype).itemsize, self._chunk(name)
-        if size and not (chunk.exists() and chunk.stat().st_size == size + CHECKSUM_BYTES):
-            raise DamagedSegmentError(f"{chunk} is missing or cut short")
-        return size
+        return math.prod(shape) * np.dtype(dtype).itemsize
+
+    @contextmanager
+    def _watching_for_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise DamagedSegmentError(f"{error.filename} is missing") from error
+        except (ValueError, KeyError) as error:
+            raise DamagedSegmentError(f"{self.path} has damaged metadata") from error

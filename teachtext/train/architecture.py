@@ -8,7 +8,7 @@ from teachtext.base.errors import InputError, MissingFeaturesError, some
 from teachtext.datasets.catalog import Pins
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
-from teachtext.train.config import TrainConfig
+from teachtext.train.config import ZERO_SHOT, TrainConfig
 
 # These modalities go through NetVLAD, by default with TeachText's cluster counts for MSR-VTT. Others are averaged.
 SEQUENCE_CLUSTERS = {"sound": 8, "speech": 19, "ocr": 43}
@@ -62,7 +62,7 @@ def choose_architecture(
                 f"The dataset {dataset!r} has no {flag}/{unknown[0]} (it has: {some(pinned, 20)}). "
                 f"Run: teachtext extract {dataset} --{flag} {','.join(unknown)}"
             )
-    if config.model == "zero-shot":
+    if not config.learns:
         return _zero_shot(dataset, pins, cache, {*experts, *([text] if text else [])})
 
     text = text or next(iter([*pins.aligned(), *pins.text]), None)
@@ -121,7 +121,7 @@ def _zero_shot(dataset: str, pins: Pins, cache: Cache, chosen: set[str]) -> Arch
     name = min(chosen, default=aligned[0])
     width = cache.open(pins.experts[name]).width
     return Architecture(
-        model="zero-shot",
+        model=ZERO_SHOT,
         text=Input(name=name, spec=pins.text[name], width=width),
         experts=(Input(name=name, spec=pins.experts[name], width=width, keep="unit-mean"),),
     )

@@ -1,13 +1,15 @@
 """The options of a training run. The command line builds its options and their help from this class."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from teachtext.base.errors import InputError
 
-MODELS = ("moee", "ce", "ce+", "zero-shot")
+ZERO_SHOT = "zero-shot"
+MODELS = ("moee", "ce", "ce+", ZERO_SHOT)
 LOSSES = ("max-margin", "infonce")
+MAX_SEEDS = 1000
 
 
 def option(default: Any, help: str, **limits: Any) -> Any:
@@ -57,6 +59,16 @@ class TrainConfig:
             else:
                 continue
             raise InputError(f"--{spec.name.replace('_', '-')} is {value!r}. Use {wanted}.")
+
+    @property
+    def learns(self) -> bool:
+        return self.model != ZERO_SHOT
+
+    def over_seeds(self, name: str, count: int) -> dict[str, Self]:
+        """This configuration for `count` seeds from its own on, by the names of their runs."""
+        if not 1 <= count <= MAX_SEEDS:
+            raise InputError(f"--seeds is {count}. Use a number from 1 to {MAX_SEEDS}.")
+        return {f"{name}-seed{seed}": replace(self, seed=seed) for seed in range(self.seed, self.seed + count)}
 
     @classmethod
     def from_options(cls, options: dict[str, Any]) -> Self:

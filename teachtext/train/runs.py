@@ -72,12 +72,22 @@ class Run:
         record = read_record(self.folder / "videos.json", "run")
         return Seen(frozenset(record["trained"]), frozenset(record["selected"]))
 
-    def save_history(self, history: list[dict[str, Any]], best_epoch: int) -> None:
-        write_record(self.folder / "history.json", "run", {"best_epoch": best_epoch, "epochs": history}, indent=1)
+    def save_history(self, history: list[dict[str, Any]], best_epoch: int, finished: bool) -> None:
+        # Two files, so that a slower job on the same run cannot replace the whole history with a part of it.
+        write_record(self._history_path(finished), "run", {"best_epoch": best_epoch, "epochs": history}, indent=1)
+
+    def discard_state(self) -> None:
+        for path in (self.state_path, self._history_path(finished=False)):
+            path.unlink(missing_ok=True)
+
+    def _history_path(self, finished: bool) -> Path:
+        return self.folder / ("history.json" if finished else "progress.json")
 
     def summary(self) -> dict[str, Any]:
-        path = self.folder / "history.json"
-        history = read_record(path, "run") if path.exists() else {"best_epoch": 0, "epochs": []}
+        try:
+            history = read_record(self._history_path(self.finished), "run")
+        except FileNotFoundError:
+            history = {"best_epoch": 0, "epochs": []}
         best = history["best_epoch"]
         return {
             "run": self.name,
@@ -120,14 +130,20 @@ class Runs:
             raise InputError(f"The run {name!r} has not finished. Repeat the command that started it, to resume it.")
         return run
 
-    def begin(self, run: Run, seen: Seen) -> Run:
-        """Record a new run, or return the stored one if it is the same. Any other of that name is refused."""
+    def begin(self, run: Run, seen: Seen) -> None:
+        """Record a run, unless it is there already."""
         if not (run.folder / "run.json").exists():
             with staged(run.folder) as temporary:
                 record = {name: value for name, value in asdict(run).items() if name != "folder"}
                 write_record(temporary / "run.json", "run", record, indent=2)
                 write_record(temporary / "videos.json", "run", {kind: sorted(own) for kind, own in vars(seen).items()})
-        if run.name not in self.names():
+        self.stored(run)
+
+    def stored(self, run: Run) -> Run:
+        """The same run as it was first recorded, or else the run itself. Any other of its name is refused."""
+        if not visible(run.folder):
+            return run
+        if not (run.folder / "run.json").exists():
             raise InputError(f"{run.folder} exists and is not a run. Choose another --name.")
         stored = self._read(run.name)
         ours, theirs = run.traits(), stored.traits()

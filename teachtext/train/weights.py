@@ -20,9 +20,10 @@ from teachtext.train.step import Step
 
 @dataclass
 class Progress:
-    """A record for each finished epoch, and the weights of the best."""
+    """A record for each finished epoch, the losses of the one under way, and the weights of the best."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
+    losses: list[Tensor] = field(default_factory=list)
     best_epoch: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
@@ -31,18 +32,23 @@ def save_state(path: Path, step: Step, progress: Progress) -> None:
     groups = {"model": step.model.state_dict(), "best": progress.best_weights}
     groups.update({str(index): state for index, state in step.optimizer.state_dict()["state"].items()})
     tensors = {f"{group}/{name}": tensor for group, own in groups.items() for name, tensor in own.items()}
-    save_tensors(path, tensors, {"history": json.dumps(progress.history), "best_epoch": str(progress.best_epoch)})
+    position = [progress.history, [float(loss) for loss in progress.losses], progress.best_epoch]
+    save_tensors(path, tensors, {"progress": json.dumps(position)})
 
 
 def load_state(path: Path, step: Step) -> Progress:
-    """Put the model and the optimiser back as `save_state` found them."""
-    tensors, metadata = _load_tensors(path, "Delete that file to train from the start.")
+    """Put the model and the optimiser back as `save_state` found them, if it has been called."""
+    try:
+        tensors, metadata = _load_tensors(path, "Delete that file to train from the start.")
+    except FileNotFoundError:
+        return Progress()
     groups: dict[str, dict[str, Tensor]] = {"best": {}}
     for key, tensor in tensors.items():
         group, name = key.split("/", 1)
         groups.setdefault(group, {})[name] = tensor.clone()
     step.model.load_state_dict(groups.pop("model"))
-    progress = Progress(json.loads(metadata["history"]), int(metadata["best_epoch"]), groups.pop("best"))
+    history, losses, best_epoch = json.loads(metadata["progress"])
+    progress = Progress(history, list(torch.tensor(losses, device=step.device)), best_epoch, groups.pop("best"))
     state = {int(index): own for index, own in groups.items()}
     step.optimizer.load_state_dict({**step.optimizer.state_dict(), "state": state})
     step.optimizer.param_groups[0]["lr"] = step.rate  # Loading made a copy of it.

@@ -1,0 +1,52 @@
+"""`teachtext cache`: look after a cache, safely beside running jobs."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from teachtext.cli.common import command
+from teachtext.cli.tables import printable, table
+
+if TYPE_CHECKING:
+    from teachtext.workspace import Workspace
+
+
+def _show_verification(result: dict[str, Any]) -> str:
+    lines = [f"Checked {result['segments']} segments; {len(result['damaged'])} are damaged."]
+    if result["damaged"]:
+        lines += [*map(printable, result["damaged"]), "Run teachtext extract on your datasets to compute them again."]
+    return "\n".join(lines)
+
+
+def _show_pruning(result: dict[str, Any]) -> str:
+    users = f"Workspaces that use this cache: {printable(', '.join(result['workspaces']))}"
+    if not result["items"]:
+        return f"{users}\nThere is nothing to prune."
+    rows = [[own["reason"], own["bytes"] / 1e6, own["path"]] for own in result["items"]]
+    outcome = "These were deleted." if result["deleted"] else "Nothing was deleted. To delete these, add --delete."
+    return "\n".join([users, table(["why", "MB", "path"], rows), outcome])
+
+
+@command(_show_verification, status=lambda result: 1 if result["damaged"] else 0)
+def verify(workspace: "Workspace") -> Any:
+    """Check every segment against its checksums."""
+    return workspace.cache_verify()
+
+
+@command(lambda result: f"Merged {result['merged']} small segments into {result['written']}.")
+def compact(workspace: "Workspace") -> Any:
+    """Merge small segments into fewer files."""
+    return workspace.cache_compact()
+
+
+@command(_show_pruning)
+@click.option("--delete", is_flag=True, help="Delete what is listed.")
+@click.option(
+    "--forget", multiple=True, metavar="DIR", help="A workspace that is gone, and needs its features no more."
+)
+def prune(workspace: "Workspace", **options: Any) -> Any:
+    """List the features that no workspace of this cache uses."""
+    return workspace.cache_prune(**options)
+
+
+cache = click.Group("cache", [verify, compact, prune], help="Verify, compact or prune the cache.")

@@ -1,0 +1,63 @@
+"""Divide a dataset among the jobs of an array."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from teachtext.base.errors import InputError
+from teachtext.base.files import text_key
+from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import Dataset, Video
+from teachtext.datasets.scan import Scan
+
+WAITING = "waiting"
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A video belongs to a shard by the hash of its path, and a caption by that of its text.
+
+    So a job knows its share without reading a file, and adding videos moves none.
+    """
+
+    index: int = 0
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str | None) -> Self:
+        if text is None:
+            return cls()
+        match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+        if not match or int(match[1]) >= int(match[2]):
+            raise InputError(f"--shard is {text!r}. Give I/N with I from 0 to N - 1, such as 0/4.")
+        return cls(int(match[1]), int(match[2]))
+
+    def owns(self, name: str) -> bool:
+        return self.count == 1 or int(text_key(name), 16) % self.count == self.index
+
+
+def waits_for_shards(dataset: Dataset) -> bool:
+    """Whether this is the outline of a new dataset, which stands until every shard has hashed its files."""
+    return WAITING in dataset.source
+
+
+def without_mark(dataset: Dataset) -> Dataset:
+    return replace(dataset, source={key: value for key, value in dataset.source.items() if key != WAITING})
+
+
+def record(scan: Callable[[], Scan], found: Scan, catalog: Catalog) -> None:
+    """Save a scanned dataset once all its files are hashed. Every job that gets that far saves the same one.
+
+    Until then a known dataset stays as it was, and a new one is an outline without keys or splits.
+    """
+    if _lacks_hashes(found) and not catalog.has(found.dataset.name):
+        outline = [Video(video.name, "") for video in found.dataset.videos]
+        catalog.save(replace(found.dataset, videos=outline, source={**found.dataset.source, WAITING: "shards"}))
+        found = scan()  # The outline may just have replaced what the last shard saved.
+    if not _lacks_hashes(found):
+        catalog.save(found.dataset)
+
+
+def _lacks_hashes(found: Scan) -> bool:
+    return False

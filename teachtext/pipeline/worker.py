@@ -1,0 +1,143 @@
+"""What a task sees of the worker that runs it: its device, its cores, its encoders, and whether to stop."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from distributed import Reschedule, get_worker
+from distributed.core import Status
+
+from teachtext.base.errors import EncoderError
+from teachtext.pipeline.compute import Compute
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
+
+_encoders: dict[tuple[str, str, str], "Encoder"] = {}
+_stopped: set[str] = set()
+_one_task_at_a_time = threading.Lock()
+
+
+class Encoder:
+    """A loaded encoder that takes smaller batches from the moment that its GPU runs out of memory."""
+
+    def __init__(self, model: Any, name: str) -> None:
+        self.model, self.name = model, name
+        self.limit: int | None = None
+
+    def encode(self, inputs: Sequence) -> list:
+        import torch
+
+        outputs: list = []
+        while len(outputs) < len(inputs):
+            batch = inputs[len(outputs) :][: self.limit]
+            try:
+                outputs += self.model.encode(batch)
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    raise _too_large(self.name) from error
+                self.limit = len(batch) // 2
+        return outputs
+
+
+def _too_large(name: str) -> EncoderError:
+    return EncoderError(f"The GPU has too little memory for {name}. Add fewer encoders at a time, or use --device cpu.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What the tasks of one step share.
+
+    `seats` gives each worker's name its (position, count) among the workers that share its hardware.
+    """
+
+    name: str
+    compute: Compute
+    specs: frozenset[str] = frozenset()
+    seats: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    @property
+    def cores(self) -> int:
+        """This worker's share of the cores."""
+        granted = min(len(_affinity()), int(os.environ.get("SLURM_CPUS_PER_TASK", 1 << 30)))
+        return max(1, granted // self._seat[1])
+
+    @property
+    def device(self) -> str:
+        """The chosen device. Workers that see the same GPUs take one each."""
+        import torch
+
+        gpus = torch.cuda.device_count()
+        return (
+            f"cuda:{self._seat[0] % gpus}" if gpus and self.compute.device in ("auto", "cuda") else self.compute.device
+        )
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the user interrupted or the worker is closing. A task then saves what it has, and returns."""
+        return self.name in _stopped or _closing()
+
+    def encoder(self, spec: Spec, cache: Cache, load: Callable[..., Any]) -> Encoder:
+        """The encoder of a spec, loaded once per worker."""
+        import torch
+
+        key, name = (spec.key, self.device, self.compute.precision), spec.checkpoint.location
+        if key not in _encoders:
+            try:
+                _encoders[key] = Encoder(load(spec, cache, *key[1:]), name)
+            except torch.OutOfMemoryError as error:
+                raise _too_large(name) from error
+        return _encoders[key]
+
+    def advance(self, items: int) -> None:
+        get_worker().log_event(self.name, items)
+
+    @property
+    def _seat(self) -> tuple[int, int]:
+        return self.seats.get(str(get_worker().name), (0, 1))
+
+
+@dataclass(frozen=True, repr=False)
+class Task:
+    """`function(job, part)` as one callable, which Dask passes on without searching the part item by item."""
+
+    function: Callable
+    job: Job
+    part: Sequence
+
+    def __call__(self) -> Any:
+        import torch
+
+        with _one_task_at_a_time:
+            unload_encoders(keep=self.job.specs)
+            if not get_worker().address.startswith("inproc"):  # Dask gives a worker process one thread.
+                torch.set_num_threads(self.job.cores)
+            result = None if self.job.stopping else self.function(self.job, self.part)
+        if _closing():
+            raise Reschedule
+        return result
+
+
+def hardware(dask_worker: Any) -> tuple[str, tuple]:
+    """A worker's name, and a value that is equal for workers which share their cores and GPUs."""
+    place = socket.gethostname(), os.environ.get("SLURM_JOB_ID"), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return str(dask_worker.name), (*place, tuple(_affinity()))
+
+
+def stop(job: str) -> None:
+    _stopped.add(job)
+
+
+def unload_encoders(keep: frozenset[str] = frozenset()) -> None:
+    for key in [key for key in _encoders if key[0] not in keep]:
+        del _encoders[key]
+
+
+def _closing() -> bool:
+    return get_worker().status in (Status.closing, Status.closing_gracefully, Status.closed)
+
+
+def _affinity() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))

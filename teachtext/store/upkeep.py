@@ -1,0 +1,151 @@
+"""Verify, compact and prune a cache while other jobs use it.
+
+No step takes a lock. A segment's replacement is in place before the segment goes, and things go by being renamed
+to a hidden name first, so a reader sees each item whole or looks again.
+"""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from teachtext.base.files import unique_name, visible
+from teachtext.base.fingerprints import merge_records
+from teachtext.base.progress import progress_bar
+from teachtext.store.cache import Cache, Feature, set_aside
+from teachtext.store.segment import SEGMENT_BYTES, DamagedSegmentError, Rows, Segment, write_segment
+from teachtext.store.spec import Spec
+
+# Anything younger may belong to a job that is still running.
+ABANDONED_SECONDS = 24 * 3600
+
+
+def verify(cache: Cache) -> dict[str, Any]:
+    """Read every chunk. A damaged segment is set aside, so that the next extract computes its items again."""
+    paths = [path for folder in visible(cache.features) for path in visible(folder / "segments")]
+    damaged = []
+    with progress_bar("verifying", len(paths), "segment") as bar:
+        for path in paths:
+            try:
+                Segment(path).verify()
+            except DamagedSegmentError as error:
+                if path.exists():
+                    damaged.append(str(error))
+                    set_aside(path)
+            bar.update()
+    return {"segments": len(paths), "damaged": damaged}
+
+
+def compact(cache: Cache) -> dict[str, int]:
+    """Merge each feature's small segments, and each folder's records of file hashes."""
+    merged = written = 0
+    for folder in visible(cache.features):
+        for group in _groups(Feature(folder).segments):
+            try:
+                items = {key: rows for segment in reversed(group) for key, rows in _items(segment)}
+            except DamagedSegmentError:
+                continue  # Another job has merged it, or else it is for verify to report.
+            failed = {key: reason for own in group for key, reason in own.failed.items() if key not in items}
+            write_segment(folder / "segments", items, failed)
+            for segment in group:
+                _delete(segment.path)
+            merged, written = merged + len(group), written + 1
+    merge_records(cache.fingerprints)
+    return {"merged": merged, "written": written}
+
+
+def _groups(segments: list[Segment]) -> Iterator[list[Segment]]:
+    groups: list[list[Segment]] = [[]]
+    size = 0
+    for segment in segments:
+        if segment.size < SEGMENT_BYTES // 2:
+            if size + segment.size > SEGMENT_BYTES:
+                groups.append([])
+                size = 0
+            groups[-1].append(segment)
+            size += segment.size
+    return (group for group in groups if len(group) > 1)
+
+
+def _items(segment: Segment) -> Iterator[tuple[str, Rows]]:
+    return zip(segment.keys, segment.rows(range(len(segment.keys))), strict=True)
+
+
+def prune(cache: Cache, in_use: Callable[[], Iterable[Spec]], delete: bool) -> list[dict[str, Any]]:
+    """List, and if asked delete, the features that `in_use` does not name, and what killed jobs left behind."""
+
+    def used_folders() -> set[Path]:
+        specs = [own for spec in in_use() for own in (spec, spec.base) if own]
+        return {cache.feature_folder(own) for own in specs} | {
+            cache.encoder_folder(own.checkpoint.revision) for own in specs
+        }
+
+    used = used_folders()
+    hidden = [path for pattern in ("*/.*", "*/*/.*", "features/*/segments/.*") for path in cache.root.glob(pattern)]
+    young = {path for path in hidden if not _abandoned(path)}
+    busy = {parent for path in young for parent in path.parents}
+    unused = [path for path in visible(cache.features) if path not in used and path not in busy]
+    unused += [path for path in visible(cache.root / "encoders") if path not in used and _abandoned(path)]
+    leftovers = [path for path in hidden if path not in young and not set(path.parents) & set(unused)]
+    found = {path: {"path": str(path), "reason": "unused", "bytes": _size(path)} for path in unused}
+    found.update({path: {"path": str(path), "reason": "left over", "bytes": _size(path)} for path in leftovers})
+    if delete:
+        # A job pins a feature before it looks at the cache. So it has either pinned by the second look below,
+        # or will find the feature gone and compute it.
+        hiding = {path: _hide(path) for path in found}
+        try:
+            used = used_folders()
+        except BaseException:
+            used = set(found)
+            raise
+        finally:
+            for path in used & found.keys():
+                _restore(hiding.pop(path), path)
+                del found[path]
+        for path in hiding.values():
+            _remove(path)
+    return list(found.values())
+
+
+def _abandoned(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return path.name.startswith(".damaged") or time.time() - path.stat().st_mtime > ABANDONED_SECONDS
+    return False
+
+
+def _size(path: Path) -> int:
+    total = 0
+    with suppress(FileNotFoundError):
+        for file in (path, *path.rglob("*")):
+            total += file.stat().st_size if file.is_file() else 0
+    return total
+
+
+def _hide(path: Path) -> Path:
+    hidden = path.with_name(f".deleted-{unique_name()}")
+    with suppress(FileNotFoundError):
+        path.rename(hidden)
+        hidden.touch()  # Or another prune would take it for abandoned.
+    return hidden
+
+
+def _restore(hidden: Path, path: Path) -> None:
+    try:
+        hidden.rename(path)
+    except OSError:  # The job that wants it has begun the folder again.
+        (path / "segments").mkdir(exist_ok=True)
+        for segment in visible(hidden / "segments"):
+            segment.rename(path / "segments" / segment.name)
+
+
+def _remove(hidden: Path) -> None:
+    if hidden.is_dir():
+        shutil.rmtree(hidden)
+    else:
+        hidden.unlink(missing_ok=True)
+
+
+def _delete(path: Path) -> None:
+    _remove(_hide(path))

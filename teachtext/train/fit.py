@@ -1,0 +1,82 @@
+"""Carry out one planned run. A `Fit` holds only names and paths, so that it can be sent to a worker."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from teachtext.base.devices import choose_device
+from teachtext.base.errors import InputError, TeachTextError
+from teachtext.datasets.catalog import Catalog
+from teachtext.store.cache import Cache
+from teachtext.train import loop
+from teachtext.train.data import Examples, Loader
+from teachtext.train.runs import Run, Runs
+from teachtext.train.splits import Splits
+from teachtext.train.teachers import Teacher
+from teachtext.train.tensors import Memory
+from teachtext.train.weights import load_model, save_tensors
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """Call it once its teachers have finished."""
+
+    run: Run
+    teachers: tuple[Run, ...]
+    datasets: Catalog
+    runs: Runs
+    cache: Cache
+
+    def __call__(self, device: str, stopping: Callable[[], bool]) -> None:
+        run, splits = self.run, Splits(self.datasets.load(self.run.dataset, self.run.snapshot))
+        seen = splits.seen(run, self.cache)
+        for teacher in self.teachers:
+            seen |= teacher.seen()
+        if not run.config.learns:
+            self.runs.begin(run, seen)
+            save_tensors(run.weights_path, {})
+            return
+        memory = Memory(choose_device(device), self.runs.root.parent)
+        try:
+            examples, validation = self._examples(splits, memory)
+            teachers = [self._embedded(teacher, examples, memory) for teacher in self.teachers]
+            # The run is recorded only once its data has loaded, so that a mistake does not take up its name.
+            self.runs.begin(run, seen)
+            loop.train(run, examples, validation, teachers, memory, stopping)
+        except torch.OutOfMemoryError as error:
+            raise TeachTextError(
+                f"The GPU has too little memory to train {run.name!r}. Run this again on a GPU with more free "
+                "memory, or train a new run with a smaller --batch-size, --width or --text-clusters."
+            ) from error
+
+    def _examples(self, splits: Splits, memory: Memory) -> tuple[Examples, Examples | None]:
+        run = self.run
+        loader = Loader(self.cache, run.architecture, memory, run.dataset)
+        examples, _ = loader.examples(splits.training, "training")
+        if examples is None or len(examples.gallery.clips) < 2:
+            raise InputError(
+                f"Fewer than two training videos have this model's experts. See: teachtext status {run.dataset}"
+            )
+        if cut := examples.queries.cut:
+            share = 100 * cut / len(examples.queries.texts)
+            log.info("%.1f%% of the training captions are cut to --max-tokens %d.", share, run.config.max_tokens)
+        for own, feature in zip(run.architecture.experts, loader.features, strict=True):
+            lengths = [feature.lengths[clip.video.key] for clip in examples.gallery.clips]
+            if own.keep == "first" and (cut := sum(length > own.max_rows for length in lengths)):
+                log.info(
+                    "%s is cut to --max-rows in %.1f%% of the training videos.", own.name, 100 * cut / len(lengths)
+                )
+        validation, _ = loader.examples(splits.validation, "validation")
+        if validation is None or len(validation.gallery.clips) < 2:
+            log.info("There are fewer than two validation videos, so the last epoch is kept.")
+            return examples, None
+        return examples, validation
+
+    def _embedded(self, teacher: Run, student: Examples, memory: Memory) -> Teacher:
+        loader, clips = Loader(self.cache, teacher.architecture, memory, self.run.dataset), student.gallery.clips
+        examples = Examples(loader.gallery(clips), loader.queries(clips))
+        return Teacher.embed(load_model(teacher, memory.device), examples, memory)

@@ -1,0 +1,43 @@
+"""The clips that train a run and the clips that choose its epoch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from teachtext.datasets.dataset import Clip, Dataset
+from teachtext.store.cache import Cache
+from teachtext.train.runs import Run, Seen
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Both lists are in an order that renaming videos or reordering captions does not change."""
+
+    dataset: Dataset
+
+    @cached_property
+    def training(self) -> list[Clip]:
+        """Identical files are one clip, so that a batch never holds a video as its own negative."""
+        merged: dict[tuple, Clip] = {}
+        for clip in self.dataset.training_clips():
+            identity = (clip.video.key or clip.video.name, clip.start, clip.end)
+            first = merged.get(identity)
+            merged[identity] = first._replace(captions=first.captions + clip.captions) if first else clip
+        return _by_content(list(merged.values()))
+
+    @cached_property
+    def validation(self) -> list[Clip]:
+        return _by_content(self.dataset.clips("val"))
+
+    def seen(self, run: Run, cache: Cache) -> Seen:
+        """The videos that shape a run on these splits, itself or through its encoders; teachers aside."""
+        inputs = (run.architecture.text, *run.architecture.experts)
+        seen = Seen(frozenset(key for own in inputs for key in cache.videos_that_trained(own.spec)) - {""})
+        if not run.config.learns:
+            return seen
+        splits = (self.training, self.validation)
+        return seen | Seen(*(frozenset(clip.video.key for clip in split) - {""} for split in splits))
+
+
+def _by_content(clips: list[Clip]) -> list[Clip]:
+    clips = [clip._replace(captions=tuple(sorted(clip.captions))) for clip in clips]
+    return sorted(clips, key=lambda clip: (clip.video.key, clip.start or 0, clip.end or 0, clip.captions))
