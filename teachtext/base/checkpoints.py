@@ -94,8 +94,10 @@ def _download(location: str, revision: str | None, patterns: list[str]) -> Path:
                 super().refresh(*arguments, **options)
 
     # The Hub's "*" crosses folders. Subfolders hold exports for other runtimes, except the numbered steps.
-    options = {"allow_patterns": patterns, "ignore_patterns": "[!0-9]*/*", "tqdm_class": DownloadBar}
-    return Path(snapshot_download(location, revision=revision, **options))
+    folder = snapshot_download(
+        location, revision=revision, allow_patterns=patterns, ignore_patterns="[!0-9]*/*", tqdm_class=DownloadBar
+    )
+    return Path(folder)
 
 
 def _model_files(folder: Path, location: str) -> tuple[str, ...]:

@@ -13,6 +13,9 @@ from transformers.pytorch_utils import Conv1D
 from teachtext.base.devices import choose_device, encoder_dtype
 from teachtext.base.errors import EncoderError, some
 
+# The types of model that were measured to stay within a cosine of 0.999 of float32. ALBERT and ResNet do not.
+HOLD_IN_BFLOAT16 = ("siglip", "dinov2", "xclip", "whisper", "gpt2", "roberta", "bert")
+
 
 class Frozen:
     """A pretrained model on its device. `unused` names the submodules that the caller never runs."""
@@ -28,6 +31,8 @@ class Frozen:
                 f"The checkpoint in {folder} lacks the weights {some(missing, 3)}, which would be random. "
                 "Use a complete checkpoint."
             )
+        if self.dtype == torch.bfloat16 and model.config.model_type not in HOLD_IN_BFLOAT16:
+            self.dtype = torch.float32
         for name in unused:
             setattr(model, name, None)
         # Only the products run in low precision. Norms and the residual stream stay in float32, for accuracy.

@@ -26,7 +26,8 @@ class TowerEncoder:
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         lowered = [text.lower() for text in texts]
         ids = self.tokenizer(lowered, padding=self.padding, truncation=True, max_length=self.max_tokens)["input_ids"]
-        device, rows = self.frozen.device, {}
+        device = self.frozen.device
+        rows: dict[int, np.ndarray] = {}
         for batch in by_length(ids, len, tokens_per_batch(device)):
             tokens = padded([ids[position] for position in batch], self.tokenizer.pad_token_id)
             with self.frozen.running() as model:

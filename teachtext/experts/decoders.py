@@ -201,7 +201,7 @@ def serve() -> None:
             send(None)
 
     send(None)
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         job, threads = pickle.load(sys.stdin.buffer)
         try:
             for request, sample in decode(job.path, job.requests, threads, tick):

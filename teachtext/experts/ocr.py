@@ -1,6 +1,7 @@
 """What is written on screen: RapidOCR's reading of each frame, embedded."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,7 +42,7 @@ class OcrExpert:
             "Det.limit_side_len": LONG_SIDE,
             "EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads(),
         }
-        self.engine = RapidOCR(params=settings)
+        self.engine: Any = RapidOCR(params=settings)
         self.request = FrameRequest(frames=spec.settings["frames"], resize=SHORT_SIDE, longest=LONG_SIDE)
         self.embedder = LineEmbedder(spec, cache, device, precision)
 

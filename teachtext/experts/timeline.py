@@ -121,8 +121,8 @@ def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> 
     unit = float(stream.time_base or 0)
     period = 1 / float(stream.guessed_rate or 25)
     if (stamps == NO_STAMP).any():  # Some packets have no time at all, as in a bare stream.
-        start = (stream.start_time or 0) * unit / period
-        stamps, lengths, unit = start + np.arange(len(stamps)), np.ones(len(stamps)), period
+        start = round((stream.start_time or 0) * unit / period)
+        stamps, lengths, unit = start + np.arange(len(stamps)), np.ones_like(stamps), period
     key_packets = np.flatnonzero(keys) if keys.any() else np.array([0])
     # AVI stores no order of display, so FFmpeg's timestamps for reordered frames are guesses.
     true = not unstamped.any() and not (container.format.name == "avi" and stream.codec_context.has_b_frames)
@@ -148,7 +148,7 @@ def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> 
 
 def _is_broadcast(container: InputContainer) -> bool:
     """Whether the format lets its clock jump. Its duration is then FFmpeg's guess, from the first and last stamps."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
 
 
 def _check_duration(seconds: float) -> None:

@@ -86,6 +86,14 @@ def test_rows_do_not_depend_on_the_batch(name, cache, tmp_path):
     np.testing.assert_allclose(together, [expert.encode([sample])[0].values for sample in samples], atol=4e-3)
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("tiny_dinov2", torch.bfloat16), ("tiny_resnet", torch.float32)])
+def test_bfloat16_is_used_only_where_it_keeps_the_values(name, dtype, cache, tmp_path):
+    spec = resolve_expert(request_for(name, tmp_path), 8, cache)
+    low, full = (load_expert(spec, cache, "cpu", precision) for precision in ("bfloat16", "float32"))
+    assert low.frozen.dtype == dtype
+    assert_agree(*(expert.encode(clips_for(expert)[1])[0].values for expert in (low, full)))
+
+
 def test_a_checkpoint_without_its_preprocessor_is_an_error(cache, tmp_path):
     folder = tiny.tiny_dinov2(tmp_path / "model")
     (folder / "preprocessor_config.json").unlink()
