@@ -14,8 +14,9 @@ from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.scan import scan
-from teachtext.embeddings.registry import feature_name
+from teachtext.embeddings.registry import OWN_WORDS, feature_name
 from teachtext.pipeline.compute import Compute
+from teachtext.pipeline.download import download
 from teachtext.pipeline.extract import carry_out, pinned
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
@@ -88,6 +89,8 @@ class Workspace:
             self.cache.fingerprints,
             benchmark=benchmark,
             annotations=_path(annotations) if annotations else None,
+            # Word vectors are trained on the whole train split, which is known only once every file is hashed.
+            only=(Shard() if OWN_WORDS in (*_names(text), *pins.text) else part).owns,
         )
         found = look()
         pins = choose_pins(
@@ -101,6 +104,15 @@ class Workspace:
         with pinned(self.datasets, dataset, pins, self.cache):
             plan = Plan(found, pins, self.cache, part, retry_failed)
             return plan.report(carry_out(plan, where, self.datasets))
+
+    def download(
+        self, dataset: str | None = None, *, experts: Names = None, text: Names = None, refresh: bool = False
+    ) -> list[dict[str, str]]:
+        """Fetch the weights of the named encoders and of a dataset's, so that nothing later needs the network."""
+        specs = self.datasets.pins(dataset).labelled() if dataset else {}
+        if dataset and not (experts or text):
+            self.datasets.current(dataset)
+        return download(self.cache, specs, _names(experts), _names(text), refresh)
 
     def train(self, dataset: str, *, name: str, **options: Any) -> Any:
         """Train a run, or resume it, and return its summary; with `seeds`, a list of them.
@@ -156,7 +168,6 @@ class Workspace:
         """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
         from teachtext.pipeline.exchange import import_features
 
-        self.cache.register(self.path)
         return import_features(self.datasets, self.cache, dataset, _path(source), **options)
 
     def export(self, dataset: str, *, feature: str, to: Location) -> dict[str, Any]:

@@ -19,7 +19,7 @@ def main(**places: str | None) -> None:
 main.commands = {
     str(command.name): command
     for command in (
-        *(features.extract, features.status, exchange.import_, exchange.export, cache.cache),
+        *(features.extract, features.download, features.status, exchange.import_, exchange.export, cache.cache),
         *(models.train, models.distill, models.evaluate, models.search, demo.demo),
     )
 }

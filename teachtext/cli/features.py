@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from teachtext.cli.common import command, compute_options
-from teachtext.cli.tables import show_extraction, show_status
+from teachtext.cli.tables import show_extraction, show_status, table
 
 if TYPE_CHECKING:
     from teachtext.workspace import Workspace
@@ -39,6 +39,19 @@ def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     Exits with status 3 if some videos failed; everything else is kept.
     """
     return workspace.extract(dataset, **options)
+
+
+@command(lambda result: table(["encoder", "weights", "revision"], [list(own.values()) for own in result]))
+@click.argument("dataset", required=False)
+@click.option("--experts", metavar="A,B", help="Video encoders. Default, with nothing else named: siglip.")
+@click.option("--text", metavar="A,B", help="Text encoders.")
+@click.option("--refresh", is_flag=True, help="Move the named encoders to their latest revisions.")
+def download(workspace: "Workspace", dataset: str | None, **options: Any) -> Any:
+    """Fetch and pin weights, so that later commands work offline.
+
+    With DATASET, this also fetches the revisions that the dataset has pinned.
+    """
+    return workspace.download(dataset, **options)
 
 
 @command(show_status)

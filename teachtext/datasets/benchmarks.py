@@ -66,7 +66,7 @@ class Benchmark:
             for video in videos:
                 texts = list(filter(None, sentences.get(video, ())))
                 if self.paragraphs:
-                    texts = [" ".join(texts)]
+                    texts = ["\n".join(texts)]
                 rows += [CaptionRow(video, text, split) for text in texts[: 1 if split in self.first_only else None]]
                 if not texts:
                     rows.append(CaptionRow(video, "", split))

@@ -21,7 +21,10 @@ class Video(NamedTuple):
 
 
 class Caption(NamedTuple):
-    """A sentence about a video, by name, or about its part from `start` to `end` seconds."""
+    """A sentence about a video, by name, or about its part from `start` to `end` seconds.
+
+    A benchmark's paragraph has a sentence on each line. No other text has line breaks.
+    """
 
     video: str
     text: str

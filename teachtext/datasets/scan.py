@@ -1,7 +1,7 @@
 """Build a dataset from a videos folder and a captions file or a benchmark's annotations, as they are now."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -26,6 +26,7 @@ class Scan:
     files: dict[str, Fingerprint] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
     unmatched: list[str] = field(default_factory=list)
+    whole: bool = True  # Until every file is hashed, keys are lacking and splits may be wrong.
 
 
 def scan(
@@ -37,8 +38,12 @@ def scan(
     *,
     benchmark: str | None = None,
     annotations: Path | None = None,
+    only: Callable[[str], bool] = lambda name: True,
 ) -> Scan:
-    """Read the given sources. Those not given are the ones that the dataset had `before`."""
+    """Read the given sources. Those not given are the ones that the dataset had `before`.
+
+    New files that `only` rejects are left for other jobs to hash.
+    """
     source = with_captions(before.source if before else {}, captions, benchmark, annotations)
     given = bool(captions or benchmark or annotations)
     if videos:
@@ -60,12 +65,12 @@ def scan(
 
     rows = read_rows(source, names, before, required=given)
     if folder:
-        files, unread = fingerprint(folder, names, fingerprints)
+        files, unread = fingerprint(folder, names, fingerprints, only)
         keys = {video: files[video].key if video in files else "" for video in names}
     else:
         files, unread, keys = {}, {}, {video.name: video.key for video in before.videos} if before else {}
     dataset, unmatched = assemble(name, keys, rows, source, before)
-    return Scan(dataset, files, unread, unmatched)
+    return Scan(dataset, files, unread, unmatched, whole=not folder or len(files) + len(unread) == len(names))
 
 
 def with_captions(

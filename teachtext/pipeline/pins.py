@@ -7,8 +7,9 @@ from pathlib import Path
 from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
-from teachtext.embeddings.registry import OWN_WORDS, TOWER, WORDS, feature_name, resolve_text
-from teachtext.experts.registry import ALIGNED, DEFAULT_EXPERT, DEFAULT_FRAMES, MAX_FRAMES, resolve_expert
+from teachtext.embeddings.registry import OWN_WORDS, TOWER, WORDS, feature_name
+from teachtext.experts.registry import ALIGNED, DEFAULT_EXPERT, DEFAULT_FRAMES, MAX_FRAMES
+from teachtext.pipeline.download import expert_spec, text_spec
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
@@ -34,7 +35,7 @@ def choose_pins(
     for name in dict.fromkeys([*before.experts, *experts] or ([DEFAULT_EXPERT] if "videos" in dataset.source else [])):
         spec = before.experts.get(name)
         if spec is None or (request := _request_again(name, spec, name in experts, refresh)):
-            spec = resolve_expert(request if spec and request else name, frames, cache)
+            spec = expert_spec(request if spec and request else name, frames, cache, refresh)
         if "frames" in spec.settings:
             spec = replace(spec, settings={**spec.settings, "frames": frames})
         pins.experts[name] = spec
@@ -51,9 +52,9 @@ def choose_pins(
             continue
         spec = before.text.get(name)
         if spec is None or typed.get(name, name) != name:
-            spec = resolve_text(typed[name], dataset, cache)
+            spec = text_spec(typed[name], dataset, cache, refresh)
         elif request := _request_again(name, spec, name in typed, refresh):
-            spec = resolve_text(request, dataset, cache)
+            spec = text_spec(request, dataset, cache, refresh)
         pins.text[name] = spec
     return pins
 

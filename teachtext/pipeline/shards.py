@@ -51,13 +51,9 @@ def record(scan: Callable[[], Scan], found: Scan, catalog: Catalog) -> None:
 
     Until then a known dataset stays as it was, and a new one is an outline without keys or splits.
     """
-    if _lacks_hashes(found) and not catalog.has(found.dataset.name):
+    if not found.whole and not catalog.has(found.dataset.name):
         outline = [Video(video.name, "") for video in found.dataset.videos]
         catalog.save(replace(found.dataset, videos=outline, source={**found.dataset.source, WAITING: "shards"}))
         found = scan()  # The outline may just have replaced what the last shard saved.
-    if not _lacks_hashes(found):
+    if found.whole:
         catalog.save(found.dataset)
-
-
-def _lacks_hashes(found: Scan) -> bool:
-    return False

@@ -3,9 +3,11 @@
 import time
 from collections.abc import Sequence
 
+import numpy as np
+
 from teachtext.base.files import text_key
 from teachtext.embeddings.registry import load_text_encoder
-from teachtext.pipeline.worker import Job
+from teachtext.pipeline.worker import Encoder, Job
 from teachtext.pipeline.writer import SegmentWriter
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
@@ -22,7 +24,7 @@ def encode_captions(cache: Cache, spec: Spec, job: Job, texts: Sequence[str]) ->
     with SegmentWriter(cache, spec) as writer:
         while start < len(texts) and not job.stopping:
             part, began = texts[start : start + count], time.monotonic()
-            for text, values in zip(part, encoder.encode(part), strict=True):
+            for text, values in zip(part, _encode(encoder, spec, part), strict=True):
                 writer.add(text_key(text), Rows(values))
             writer.save_if_due()
             job.advance(len(part))
@@ -30,3 +32,11 @@ def encode_captions(cache: Cache, spec: Spec, job: Job, texts: Sequence[str]) ->
             # Larger calls batch better. They grow while they stay short enough to report and to interrupt.
             if time.monotonic() - began < SECONDS_PER_CALL:
                 count *= 2
+
+
+def _encode(encoder: Encoder, spec: Spec, texts: Sequence[str]) -> list[np.ndarray]:
+    """A paragraph's token rows are those of its sentences, stacked. A single row covers it as one text."""
+    if spec.modality != "tokens":
+        return encoder.encode([text.replace("\n", " ") for text in texts])
+    rows = iter(encoder.encode([sentence for text in texts for sentence in text.split("\n")]))
+    return [np.concatenate([next(rows) for _ in text.split("\n")]) for text in texts]

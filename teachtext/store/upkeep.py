@@ -20,6 +20,7 @@ from teachtext.store.spec import Spec
 
 # Anything younger may belong to a job that is still running.
 ABANDONED_SECONDS = 24 * 3600
+HIDDEN = (".tmp-", ".damaged-", ".deleted-")
 
 
 def verify(cache: Cache) -> dict[str, Any]:
@@ -83,7 +84,8 @@ def prune(cache: Cache, in_use: Callable[[], Iterable[Spec]], delete: bool) -> l
         }
 
     used = used_folders()
-    hidden = [path for pattern in ("*/.*", "*/*/.*", "features/*/segments/.*") for path in cache.root.glob(pattern)]
+    places = ("", "features/", "features/*/", "features/*/segments/", "encoders/", "fingerprints/*/")
+    hidden = [path for place in places for kind in HIDDEN for path in cache.root.glob(f"{place}{kind}*")]
     young = {path for path in hidden if not _abandoned(path)}
     busy = {parent for path in young for parent in path.parents}
     unused = [path for path in visible(cache.features) if path not in used and path not in busy]

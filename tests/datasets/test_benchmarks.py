@@ -12,7 +12,7 @@ TWO_EACH = {video: [f"{video} one", f" {video} two"] for video in "abc"}
 ALL = {
     split: {video: (f"{video} one", f"{video} two")} for split, video in (("train", "a"), ("val", "b"), ("test", "c"))
 }
-PARAGRAPHS = {split: {video: (" ".join(texts),) for video, texts in own.items()} for split, own in ALL.items()}
+PARAGRAPHS = {split: {video: ("\n".join(texts),) for video, texts in own.items()} for split, own in ALL.items()}
 
 
 def msrvtt(**splits):

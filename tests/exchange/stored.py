@@ -15,7 +15,6 @@ def stored(workspace, label, dataset="d"):
 
 
 def files_in(folder):
-    """Every file but the cache's note of which workspaces use it."""
     return {
-        path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.parent.name != "workspaces"
+        path: path.read_bytes() for path in folder.rglob("*") if path.is_file()
     }

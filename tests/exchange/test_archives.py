@@ -112,7 +112,7 @@ def test_a_paragraph_stacks_its_sentences_rows(workspace, tmp_path, content):
     }
     workspace.import_("d", unpacked(tmp_path, content | lists, "DiDeMo"), only="w2v,senet154")
     first = workspace.datasets.load("d").clips("train")[0]
-    assert first.captions == (" ".join(word for own in content["raw-captions.pkl"]["video0"] for word in own),)
+    assert first.captions == ("\n".join(map(" ".join, content["raw-captions.pkl"]["video0"])),)
     expected = np.vstack(content[W2V]["video0"]).astype("f2")
     np.testing.assert_equal(stored(workspace, "text/w2v")[first.captions[0]].values, expected)
     assert list(workspace.datasets.pins("d").labelled()) == ["experts/senet154", "text/w2v"]

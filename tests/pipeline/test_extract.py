@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 
 from teachtext import Workspace
 from teachtext.base.errors import EncoderError, InputError
+from teachtext.base.files import text_key
 from teachtext.pipeline import video_task
 from tests import tiny
 
@@ -130,3 +132,17 @@ def test_wrong_options_are_refused_and_make_no_dataset(workspace, clips, encoder
     with pytest.raises(InputError):
         workspace.extract("d", videos=clips.videos, **{"experts": encoders.dinov2, **options})
     assert workspace.datasets.names() == []
+
+
+def test_a_paragraph_is_embedded_sentence_by_sentence(workspace, clips, encoders, tmp_path):
+    sentences = ["a red screen", "it is all red"]
+    (tmp_path / "val_1.json").write_text(json.dumps({"red": {"sentences": sentences}}))
+    workspace.extract(
+        "single", videos=clips.videos, captions=clips.captions, experts=encoders.dinov2, text=encoders.gpt2
+    )
+    sources = {"videos": clips.videos, "benchmark": "activitynet", "annotations": tmp_path}
+    workspace.extract("joined", **sources, experts=encoders.dinov2, text=encoders.gpt2)
+    keys = [text_key(text) for text in (*workspace.datasets.load("joined").texts, *sentences)]
+    feature = workspace.cache.open(workspace.datasets.pins("joined").text[encoders.gpt2])
+    paragraph, *parts = (rows.values for _, rows in sorted(feature.read(keys)))
+    np.testing.assert_allclose(paragraph, np.concatenate(parts), atol=1e-2)

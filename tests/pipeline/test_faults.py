@@ -31,10 +31,10 @@ for attempt in range(20):
         finally:
             os._exit(0)
     # Every fourth kill lands in start-up, and the others among the encoding and writing.
-    deadline = time.monotonic() + 20
-    while attempt % 4 and os.path.getsize(log) < before + 20 and time.monotonic() < deadline:
+    deadline, events = time.monotonic() + 20, chance.randint(5, 12) if attempt % 4 else 0
+    while open(log).read()[before:].count("\\n") < events and time.monotonic() < deadline:
         time.sleep(0.002)
-    time.sleep(chance.uniform(0, 0.15))
+    time.sleep(chance.uniform(0, 0.06))
     os.kill(child, signal.SIGKILL)
     kills += os.WIFSIGNALED(os.waitpid(child, 0)[1])
     assert Workspace().cache_verify()["damaged"] == []

@@ -78,14 +78,17 @@ def import_features(catalog: Catalog, cache: Cache, dataset: str, source: Path, 
         if not job.staged:
             raise InputError(f"{source} has no rows for any video of {dataset!r}: every array is empty or NaN.")
         for staged in job.staged.values():
+            cache.prepare(staged.spec)
+        # Pinned before they are moved in, the features are never there unclaimed for a prune to take.
+        catalog.save(result)
+        cache.register(catalog.root.parent)
+        for label, staged in job.staged.items():
+            catalog.pin(dataset, label, staged.spec)
             staged.commit(cache)
     except InputError as error:
         raise InputError(str(error).replace(str(scratch / "unpacked"), str(source))) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    catalog.save(result)
-    for label, staged in job.staged.items():
-        catalog.pin(dataset, label, staged.spec)
     return {"dataset": dataset, "videos": len(result.videos), "captions": len(result.captions), "features": job.report}
 
 

@@ -94,7 +94,7 @@ def _one_each(name: str, video: str, values: Any, count: int, modality: str) -> 
 
 
 def _joined(sentences: list[str]) -> str:
-    return " ".join(filter(None, sentences))
+    return "\n".join(filter(None, sentences))
 
 
 def _letters(text: str) -> str:
