@@ -55,7 +55,7 @@ class Cluster:
         interrupted, results = threading.Event(), []
         with progress_bar(label, len(items), unit) as bar, on_interrupt(interrupted.set):
             self.client.subscribe_topic(job.name, lambda event: bar.update(min(event[1], bar.total - bar.n)))
-            tasks = (Task(function, job, items[start : start + size]) for start in range(0, len(items), size))
+            tasks = (Task(function, job, items[start : start + size], start) for start in range(0, len(items), size))
             # Only this holds the futures, and it lets go of each: a held one would run again if its worker died.
             pending = as_completed((self.client.submit(task, pure=False) for task in tasks), loop=self.client.loop)
             try:

@@ -29,7 +29,7 @@ CONNECT_SECONDS = 30
 
 @contextmanager
 def connect(compute: Compute, scratch: Path) -> Iterator[Cluster]:
-    """The workers that `compute` names. `scratch` is a folder that they share, for short-lived keys."""
+    """The workers that `compute` names. `scratch` is a folder that they share, for logs and short-lived keys."""
     with warnings.catch_warnings(), ExitStack() as stack:
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address|Sending large graph")
         workers = compute.local_workers()
@@ -93,15 +93,14 @@ def _processes(count: int) -> Iterator[LocalCluster]:
 @contextmanager
 def _slurm(settings: Mapping[str, Any], scratch: Path) -> Iterator[tuple[Any, int]]:
     """A cluster of SLURM jobs, and how many workers it will have. Jobs that end are submitted again."""
-    with tempfile.TemporaryDirectory(dir=scratch, prefix=".keys-") as keys:
-        cluster, jobs = slurm_cluster(settings, Path(keys), scratch / "logs")
-        with cluster:
-            _check_submission(cluster.job_script())
-            cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
-            yield cluster, jobs * settings.get("processes", 1)
+    cluster, jobs = slurm_cluster(settings, scratch / "logs")
+    with cluster:
+        _check_submission(cluster.job_script())
+        cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
+        yield cluster, jobs * settings.get("processes", 1)
 
 
-def slurm_cluster(settings: Mapping[str, Any], keys: Path, logs: Path) -> tuple[Any, int]:
+def slurm_cluster(settings: Mapping[str, Any], logs: Path) -> tuple[Any, int]:
     """A SLURMCluster that has submitted nothing yet, and the number of jobs asked for."""
     try:
         from dask_jobqueue import SLURMCluster
@@ -114,7 +113,10 @@ def slurm_cluster(settings: Mapping[str, Any], keys: Path, logs: Path) -> tuple[
             '--slurm needs a [slurm] table in the --config file, with at least cores = 8 and memory = "32GB" '
             "for each job, and optionally jobs = N."
         )
-    defaults = {"processes": 1, "job_name": "teachtext", "log_directory": str(logs), "shared_temp_directory": str(keys)}
+    defaults = {"processes": 1, "job_name": "teachtext", "log_directory": str(logs), "shared_temp_directory": str(logs)}
+    # A worker under a nanny dies at once on SIGTERM. Without one, it saves its work when the job is pre-empted.
+    options.setdefault("nanny", options.get("processes", 1) != 1)
+    logs.mkdir(parents=True, exist_ok=True)
     # The job's cores go to decoding, and its memory limit is SLURM's to enforce.
     extra = ["--nthreads=1", "--memory-limit=0", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
     options["worker_extra_args"] = [*extra, *options.get("worker_extra_args", ())]

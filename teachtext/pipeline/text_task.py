@@ -19,6 +19,9 @@ SECONDS_PER_CALL = 2.0
 
 def encode_captions(cache: Cache, spec: Spec, job: Job, texts: Sequence[str]) -> None:
     """Encode distinct captions into the cache."""
+    if job.again:
+        stored = cache.open(spec).lengths
+        texts = [text for text in texts if text_key(text) not in stored]
     encoder = job.encoder(spec, cache, load_text_encoder)
     start, count = 0, FIRST_CALL
     with SegmentWriter(cache, spec) as writer:

@@ -66,6 +66,10 @@ class _Batcher:
 def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[str, str]:
     """Encode distinct videos into the cache. Returns the reason for each key that failed."""
     specs = {spec.key: spec for video in videos for spec in video.specs}
+    if job.again:
+        stored = {key: cache.open(spec).lengths for key, spec in specs.items()}
+        left = [[spec for spec in video.specs if video.file.key not in stored[spec.key]] for video in videos]
+        videos = [video._replace(specs=own) for video, own in zip(videos, left, strict=True) if own]
     failures = {}
     with ExitStack() as stack:
         batchers = {

@@ -4,10 +4,10 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from distributed import Reschedule, get_worker
+from distributed import Event, Reschedule, get_worker
 from distributed.core import Status
 
 from teachtext.base.errors import EncoderError
@@ -51,12 +51,14 @@ class Job:
     """What the tasks of one step share.
 
     `seats` gives each worker's name its (position, count) among the workers that share its hardware.
+    `again` tells a task that a worker which was lost had begun it, and may have saved a part.
     """
 
     name: str
     compute: Compute
     specs: frozenset[str] = frozenset()
     seats: dict[str, tuple[int, int]] = field(default_factory=dict)
+    again: bool = False
 
     @property
     def cores(self) -> int:
@@ -106,17 +108,28 @@ class Task:
     function: Callable
     job: Job
     part: Sequence
+    number: int
 
     def __call__(self) -> Any:
-        import torch
-
         with _one_task_at_a_time:
             unload_encoders(keep=self.job.specs)
-            if not get_worker().address.startswith("inproc"):  # Dask gives a worker process one thread.
-                torch.set_num_threads(self.job.cores)
-            result = None if self.job.stopping else self.function(self.job, self.part)
+            if self.job.stopping and not _closing():
+                return None
+            if get_worker().address.startswith("inproc"):
+                return self.function(self.job, self.part)
+            return self._in_a_worker_process()
+
+    def _in_a_worker_process(self) -> Any:
+        import torch
+
+        torch.set_num_threads(self.job.cores)  # Dask gives it one.
+        begun = Event(f"{self.job.name}-{self.number}")
+        job = replace(self.job, again=begun.is_set())
+        begun.set()
+        result = self.function(job, self.part)
         if _closing():
             raise Reschedule
+        begun.clear()
         return result
 
 

@@ -15,6 +15,4 @@ def stored(workspace, label, dataset="d"):
 
 
 def files_in(folder):
-    return {
-        path: path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

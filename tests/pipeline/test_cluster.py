@@ -59,10 +59,12 @@ def test_a_scheduler_s_workers_extract_and_train_as_one_process_does(jobs, sched
 def test_the_job_finishes_when_a_worker_is_lost(jobs, scheduler, number):
     address, (lost, _) = scheduler
     job = jobs.start(*jobs.extract, "--scheduler", address)
-    jobs.wait_until(lambda: lost.pid in jobs.events("frame"))
+    jobs.wait_until(lambda: jobs.events("frame").count(lost.pid) >= 8)
     os.kill(lost.pid, number)
     assert jobs.finish(job)["failures"] == []
     jobs.assert_whole()
+    if number == signal.SIGTERM:  # What it had finished was saved, and its successor did not do that again.
+        assert len(jobs.events("frame")) < 80 + 8
 
 
 def test_local_worker_processes_share_the_work_and_end_with_the_job(jobs):
@@ -116,9 +118,7 @@ def test_workers_that_share_a_machine_take_a_gpu_and_a_share_of_the_cores_each(m
 
 def test_the_slurm_job_script_follows_the_settings_and_uses_private_keys(tmp_path):
     settings = {"jobs": 3, "cores": 8, "memory": "32GB", "queue": "gpu", "job-extra-directives": ["--gres=gpu:1"]}
-    cluster, count = slurm_cluster(
-        {**settings, "scheduler_options": {"host": "127.0.0.1"}}, tmp_path, tmp_path / "logs"
-    )
+    cluster, count = slurm_cluster({**settings, "scheduler_options": {"host": "127.0.0.1"}}, tmp_path)
     with cluster:
         script = cluster.job_script()
         assert {path.stat().st_mode & 0o077 for path in tmp_path.glob(".*key*")} == {0}

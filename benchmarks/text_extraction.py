@@ -1,0 +1,48 @@
+"""Captions into the cache, beside sentence-transformers at its defaults. Both sides load their model."""
+
+import tempfile
+from pathlib import Path
+
+import click
+from sentence_transformers import SentenceTransformer
+
+from benchmarks.timing import report, require_same, timed
+from teachtext import Workspace
+from teachtext.base.files import text_key
+from teachtext.datasets.captions import read_captions
+from teachtext.datasets.dataset import Caption, Dataset, Video
+
+
+def peer(folder, texts):
+    model = SentenceTransformer(str(folder))
+    model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
+    return [own.float().cpu().numpy() for own in model.encode(texts, output_value="token_embeddings")]
+
+
+@click.command(help=__doc__)
+@click.argument("captions", type=Path)
+@click.option("--text", default="gpt2")
+@click.option("--count", default=2000, help="How many of the file's first captions to encode.")
+def main(captions, text, count):
+    texts = [row.text for row in read_captions(captions)[:count]]
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Workspace(folder, Path(folder, "cache"))
+        for name, own in (("warm-up", ["warm up"]), ("timed", texts)):
+            rows = [Caption("video", caption) for caption in own]
+            workspace.datasets.save(
+                Dataset(name=name, videos=[Video("video", text_key("video"), "train")], captions=rows)
+            )
+        workspace.download(text=text)
+        workspace.extract("warm-up", text=text)
+        spec = workspace.datasets.pins("warm-up").text[text]
+        weights = spec.checkpoint.folder(workspace.cache.fingerprints)
+        peer(weights, ["warm up"])
+        theirs, expected = timed(lambda: peer(weights, texts))
+        ours, _ = timed(lambda: workspace.extract("timed", text=text))
+        found = dict(workspace.cache.open(spec).read([text_key(own) for own in texts]))
+    report(f"{len(texts)} captions through {text}", "sentence-transformers", theirs, ours)
+    require_same([found[position].values for position in range(len(texts))], expected)
+
+
+if __name__ == "__main__":
+    main()

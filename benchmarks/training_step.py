@@ -1,0 +1,96 @@
+"""A TT-CE+ step at MSR-VTT's shape (262.7 M parameters, batch 64, 3 teachers), on random features."""
+
+from pathlib import Path
+
+import click
+import torch
+from torch.nn.functional import huber_loss, normalize
+from torch.utils.data import DataLoader
+
+from benchmarks.plain_ce import PlainCE
+from benchmarks.timing import median_seconds, report
+from teachtext.base.checkpoints import Checkpoint
+from teachtext.base.devices import choose_device
+from teachtext.store.spec import Spec
+from teachtext.train.architecture import Architecture, Input
+from teachtext.train.config import TrainConfig
+from teachtext.train.data import Examples, Gallery, Queries
+from teachtext.train.losses import max_margin
+from teachtext.train.models import build_model
+from teachtext.train.step import Step
+from teachtext.train.teachers import Teacher
+from teachtext.train.tensors import Memory, Ragged
+
+VIDEOS, WIDTH = 1024, 768
+SPEC = Spec(family="random", version=1, modality="features", checkpoint=Checkpoint(location="", revision=""))
+TEXT = Input(name="text", spec=SPEC, width=1600, max_rows=37, clusters=28, ghosts=1)
+EXPERTS = (
+    *(Input(name="mean", spec=SPEC, width=width) for width in (512, 512, 2048, 2048, 2208)),
+    Input(name="audio", spec=SPEC, width=128, max_rows=29, clusters=8),
+    Input(name="speech", spec=SPEC, width=300, max_rows=32, clusters=19),
+)
+
+
+def random_rows(own, memory):
+    lengths = torch.randint(1, own.max_rows + 1, (VIDEOS,))
+    values = torch.randn(int(lengths.sum()), own.width).half()
+    return Ragged(memory.place(values), lengths.cumsum(0) - lengths, lengths, memory.device)
+
+
+def random_teacher(model, device):
+    def vectors():
+        return normalize(torch.randn(VIDEOS, len(EXPERTS), WIDTH, device=device), dim=2).flatten(1)
+
+    ones = torch.ones(VIDEOS, len(EXPERTS), device=device)
+    return Teacher(model, (vectors() / len(EXPERTS), ones / len(EXPERTS)), (vectors(), ones), ones[:, 0].bool())
+
+
+def plain_stepper(plain, inputs, teachers, config, device):
+    """Padded items from a DataLoader, teachers' stored embeddings, and torch's default Adam."""
+    everything = torch.arange(VIDEOS, device=device)
+    columns = [[part.cpu() for part in own.take(everything)] for own in inputs]
+    columns += [[teacher.texts[0].cpu(), teacher.videos[0].cpu()] for teacher in teachers]
+    items = [[(first[index], second[index]) for first, second in columns] for index in range(VIDEOS)]
+    loader = DataLoader(items, batch_size=config.batch_size, shuffle=True)
+    batches = (batch for _ in iter(int, 1) for batch in loader)
+    optimizer = torch.optim.Adam(plain.parameters())
+
+    def step():
+        text, *rest = ([part.to(device) for part in pair] for pair in next(batches))
+        scores = plain.train()(text, rest[: len(EXPERTS)])
+        target = sum(texts @ videos.T for texts, videos in rest[len(EXPERTS) :]) / len(teachers)
+        loss = max_margin(scores, config.margin) + huber_loss(scores, target)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
+@click.command(help=__doc__)
+@click.option("--device", default="auto")
+@click.option("--steps", default=5)
+def main(device, steps):
+    torch.manual_seed(0)
+    device, config = choose_device(device), TrainConfig()
+    model = build_model(Architecture(model="ce+", text=TEXT, experts=EXPERTS, width=WIDTH)).to(device)
+    plain = PlainCE(model, WIDTH).to(device)
+    text, *experts = inputs = [random_rows(own, Memory(device, Path())) for own in (TEXT, *EXPERTS)]
+    index, teachers = torch.arange(VIDEOS, device=device), [random_teacher(model, device) for _ in range(3)]
+    examples = Examples(Gallery([], experts, index >= 0), Queries(text, index, index))
+    with torch.no_grad():
+        batch = text.take(index[:8]), examples.gallery.take(index[:8])
+        scores = model.eval().score(model.encode_text(batch[0]), model.encode_video(batch[1]))
+        torch.testing.assert_close(scores, plain.eval()(*batch), atol=1e-4, rtol=0)
+
+    warm_ups = 5 if device.type == "cuda" else 2
+    theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
+    del plain
+    step = Step(model, examples, teachers, config)
+    ours = median_seconds(lambda: step(torch.randperm(VIDEOS)[: config.batch_size].to(device)).item(), steps, warm_ups)
+    report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours)
+
+
+if __name__ == "__main__":
+    main()
