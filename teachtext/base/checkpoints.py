@@ -37,10 +37,15 @@ class Checkpoint:
                     "Put it back, or extract and train again with the new one."
                 )
             return Path(self.location)
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         try:
-            paths = [hf_hub_download(self.location, name, revision=self.revision) for name in self.files]
+            # hf_hub_download alone would go online even for a file that it has.
+            held = {name: try_to_load_from_cache(self.location, name, revision=self.revision) for name in self.files}
+            paths = [
+                path if isinstance(path, str) else hf_hub_download(self.location, name, revision=self.revision)
+                for name, path in held.items()
+            ]
         except Exception as error:
             raise _unavailable(self.location, error) from error
         return Path(paths[self.files.index("config.json")]).parent

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """The dataset, the run's name, its features, and an option for each field of TrainConfig."""
-    options = [
+    options: list[Callable[..., Any]] = [
         click.argument("dataset"),
         click.option("--name", required=True, metavar="RUN", help="The run's name. The same command resumes it."),
         click.option("--text", metavar="T", help="Default: the aligned tower, or else the first text embedding."),

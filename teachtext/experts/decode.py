@@ -34,6 +34,7 @@ def decode(
     A request for a picture or a sound that the file does not have gets nothing.
 
     Raises BadVideoError for a fault of the file, and OSError or MemoryError for one of the machine.
+    BadSoundError comes last, when the frames are complete.
     `tick` is called for each packet, as a sign of life.
     """
     frames = {index: request for index, request in enumerate(requests) if isinstance(request, FrameRequest)}
@@ -41,22 +42,28 @@ def decode(
     try:
         timeline = read_timeline(path, tick)
         pictures = _Pictures(timeline, frames, threads) if frames and timeline else None
+        soundtrack = None
         with open_video(path) as container:
             tracks: dict[int, _Pictures | Soundtrack] = {}
             if pictures:
                 tracks[pictures.start(container, planned=True)] = pictures
             if sounds and isinstance(sound := container.streams.best("audio"), AudioStream):
-                tracks[sound.index] = Soundtrack(sound, timeline.origin if timeline else None, sounds)
+                tracks[sound.index] = soundtrack = Soundtrack(sound, timeline.origin if timeline else None, sounds)
             yield from _play(container, tracks, tick)
         # The plan trusts the file's marks of key frames. Some are false, as in H.264 with intra refresh.
         if pictures and pictures.waiting:
             with open_video(path) as container:
                 yield from _play(container, {pictures.start(container, planned=False): pictures}, tick)
-    except (PermissionError, FileNotFoundError, MemoryError):
+        if soundtrack:
+            soundtrack.check()
+    except MemoryError:
         raise
     except av.FFmpegError as error:
+        # FFmpeg reports some damage as an error of the system. It is one only if the file's bytes cannot be read.
         if isinstance(error, OSError):
-            raise
+            with path.open("rb") as file:
+                while file.read(1 << 20):
+                    tick()
         raise BadVideoError(f"it is damaged, or not a video ({error.strerror}); fetch or export it again") from error
 
 

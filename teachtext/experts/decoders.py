@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,10 +40,14 @@ class Decoded(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """The end of a job. `lasting` marks an error as a fault of the file itself, and worth remembering."""
+    """The end of a job. `lasting` marks an error as a fault of the file itself, and worth remembering.
+
+    With `sound_only`, the frames are complete and the error concerns the requests for sound alone.
+    """
 
     error: str | None = None
     lasting: bool = False
+    sound_only: bool = False
 
 
 class _Backlog(queue.Queue):
@@ -65,7 +69,7 @@ class _Backlog(queue.Queue):
         return item
 
 
-def decode_all(jobs: Sequence[DecodeJob], processes: int) -> Iterator[tuple[int, Decoded | Finished]]:
+def decode_all(jobs: Sequence[DecodeJob], processes: int) -> Generator[tuple[int, Decoded | Finished], None, None]:
     """Yield (position in `jobs`, message). Jobs interleave, and each ends with one Finished."""
     todo: queue.SimpleQueue[tuple[int, DecodeJob]] = queue.SimpleQueue()
     for item in enumerate(jobs):
@@ -98,15 +102,20 @@ class _Decoder:
         self.todo, self.messages, self.threads = todo, messages, threads
         self.process: subprocess.Popen | None = None
         self.waiting_since: float | None = None
-        self.stalled = self.closed = False
+        self.overdue = self.stalled = self.closed = False
         self.thread = threading.Thread(target=self._work, daemon=True)
         self.thread.start()
 
     def kill_if_stalled(self) -> None:
         since, process = self.waiting_since, self.process
-        if process and since and time.monotonic() - since > STALL_SECONDS:
+        if not (process and since and time.monotonic() - since > STALL_SECONDS):
+            self.overdue = False
+        elif self.overdue:
             self.stalled = True
             process.kill()
+        else:  # A job that was suspended wakes with every decoder overdue, so give it a moment to answer.
+            self.overdue = True
+            time.sleep(1)
 
     def close(self) -> None:
         self.closed = True
@@ -209,7 +218,7 @@ def serve() -> None:
             send(Finished())
         except BadVideoError as error:
             send(Finished(str(error), lasting=True))
-        except BadSoundError as error:  # Not remembered, since it is no fault for experts that need no sound.
-            send(Finished(str(error)))
+        except BadSoundError as error:
+            send(Finished(str(error), lasting=True, sound_only=True))
         except Exception as error:  # No one file may stop a run.
             send(Finished(f"it could not be read ({type(error).__name__}: {error}); fix that and run extract again"))

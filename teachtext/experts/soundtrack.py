@@ -10,9 +10,9 @@ from teachtext.experts.requests import Sample, SoundRequest
 
 # Containers round timestamps. Sound that lies this close to the end of the previous frame simply follows it.
 JITTER_SECONDS = 0.05
-# Damaged packets become gaps, as in a player. A larger share of them than this fails the video.
+# Damaged packets become gaps, as in a player. A larger share of them than this fails the sound.
 DAMAGED_SHARE = 0.1
-REMEDY = "convert its sound to AAC, or extract it without sound experts"
+REMEDY = "convert its sound to AAC"
 
 
 class BadSoundError(Exception):
@@ -23,16 +23,17 @@ class Soundtrack:
     """`origin` is the timestamp, in seconds, of time zero; without one, time starts with the sound."""
 
     def __init__(self, stream: AudioStream, origin: float | None, requests: dict[int, SoundRequest]) -> None:
-        if stream.codec_context is None:
-            raise BadSoundError(f"its sound codec is not supported; {REMEDY}")
         self.codec, self.origin, self.unit = stream.codec_context, origin, float(stream.time_base or 0)
-        self.codec.thread_count = 1
+        if self.codec:
+            self.codec.thread_count = 1
         self.windows = [_Windows(index, request) for index, request in requests.items()]
         self.form: tuple[str, str, int] | None = None
         self.clock = 0.0
         self.packets = self.damaged = 0
 
     def feed(self, packet: av.Packet | None) -> Iterator[tuple[int, Sample]]:
+        if not self.codec:
+            return
         self.packets += 1
         try:
             frames = self.codec.decode(packet)
@@ -59,11 +60,16 @@ class Soundtrack:
 
     def finish(self) -> Iterator[tuple[int, Sample]]:
         yield from self.feed(None)
-        if self.damaged > DAMAGED_SHARE * self.packets:
-            raise BadSoundError(f"{self.damaged / self.packets:.0%} of its sound cannot be decoded; {REMEDY}")
         for windows in self.windows:
             yield from windows.add(None)
             yield from windows.close()
+
+    def check(self) -> None:
+        """Raise BadSoundError if what was fed does not amount to the sound."""
+        if not self.codec:
+            raise BadSoundError(f"its sound codec is not supported; {REMEDY}")
+        if self.damaged > DAMAGED_SHARE * self.packets:
+            raise BadSoundError(f"{self.damaged / self.packets:.0%} of its sound cannot be decoded; {REMEDY}")
 
 
 class _Windows:

@@ -105,7 +105,7 @@ def slurm_cluster(settings: Mapping[str, Any], logs: Path) -> tuple[Any, int]:
     try:
         from dask_jobqueue import SLURMCluster
     except ImportError as error:
-        raise InputError("--slurm needs the extra slurm. Run: pip install dask-jobqueue") from error
+        raise InputError("--slurm needs the extra slurm. Run: pip install 'teachtext[slurm]'") from error
     options = {name.replace("-", "_"): value for name, value in settings.items()}
     jobs = options.pop("jobs", 1)
     if not (isinstance(jobs, int) and jobs >= 1 and {"cores", "memory"} <= options.keys()):

@@ -11,7 +11,7 @@ import numpy as np
 from teachtext.base.fingerprints import CHANGED, Fingerprint, stamp_of
 from teachtext.experts.decoders import Decoded, DecodeJob, Finished, decode_all
 from teachtext.experts.registry import load_expert
-from teachtext.experts.requests import Sample
+from teachtext.experts.requests import Sample, SoundRequest
 from teachtext.pipeline.worker import Encoder, Job
 from teachtext.pipeline.writer import SegmentWriter
 from teachtext.store.cache import Cache
@@ -104,9 +104,9 @@ def _finish(video: VideoWork, batchers: list[_Batcher], outcome: Finished) -> st
         changed = stamp_of(video.path) != video.file.stamp
     except OSError:
         changed = True
-    error, lasting = Finished(CHANGED) if changed else outcome
+    error, lasting, sound_only = Finished(CHANGED) if changed else outcome
     for batcher in batchers:
-        if error is None:
+        if error is None or (sound_only and not isinstance(batcher.expert.model.request, SoundRequest)):
             batcher.finish(video.file.key)
         else:
             batcher.drop(video.file.key)

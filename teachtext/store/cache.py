@@ -59,7 +59,7 @@ class Feature:
             if self.lengths.get(key):
                 segment, index = self._places[key]
                 wanted[segment].append((position, index))
-        moved = []
+        moved: list[int] = []
         for segment, places in wanted.items():
             positions, indices = zip(*places, strict=True)
             try:

@@ -43,7 +43,8 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            value, kind, limits = getattr(self, spec.name), type(spec.default), spec.metadata
+            kind: Any = type(spec.default)
+            value, limits = getattr(self, spec.name), spec.metadata
             if kind is float and type(value) is int:
                 object.__setattr__(self, spec.name, value := float(value))
             if type(value) is not kind or (kind is float and not math.isfinite(value)):

@@ -35,7 +35,7 @@ decoders.serve()
         ("time.sleep(600)", "made no progress", True),
         ("raise PermissionError('denied')", "PermissionError: denied", False),
         ("raise decoders.BadVideoError('it is damaged')", "it is damaged", True),
-        ("raise decoders.BadSoundError('its sound is damaged')", "its sound is damaged", False),
+        ("raise decoders.BadSoundError('its sound is damaged')", "its sound is damaged", True),
     ],
     ids=["crash", "killed", "hang", "machine", "file", "sound"],
 )

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from teachtext.experts.decode import decode
-from teachtext.experts.requests import FrameRequest, SoundRequest
+from teachtext.experts.requests import SoundRequest
 from teachtext.experts.soundtrack import BadSoundError
 from tests.experts.media import pitch_of, remux, tones, write
+from tests.tiny import tiny_whisper
 
 RATE = 16000
 SOUND = tones(4, 48000)
@@ -93,7 +94,7 @@ def test_silence_gives_nothing(sound, tmp_path):
     assert windows_of(write(tmp_path / "clip.mp4", sound=sound)) == []
 
 
-def test_a_little_damage_is_a_gap_and_much_fails_the_sound_alone(tmp_path):
+def test_a_little_damage_is_a_gap_and_much_fails_the_sound_alone(tmp_path, workspace, encoders):
     def wiped(name, share):
         def wipe(packet):
             if packet.stream.type == "audio" and 1.4 <= packet.pts * packet.time_base < 1.4 + 4 * share:
@@ -105,7 +106,10 @@ def test_a_little_damage_is_a_gap_and_much_fails_the_sound_alone(tmp_path):
     assert pitches_of(wiped("little.mp4", 0.03)) == RISING
     with pytest.raises(BadSoundError, match="of its sound cannot be decoded"):
         windows_of(wiped("much.mp4", 0.5))
-    assert len(list(decode(tmp_path / "much.mp4", [FrameRequest(frames=8, resize=32)]))) == 8
+    experts = [encoders.dinov2, f"hf:{tiny_whisper(tmp_path / 'whisper')}"]
+    result = workspace.extract("d", videos=tmp_path, experts=experts)
+    assert [(own["computed"], own["failed"]) for own in result["features"].values()] == [(3, 0), (2, 1)]
+    assert [(own["video"], own["new"]) for own in workspace.extract("d")["failures"]] == [("much.mp4", False)]
 
 
 def test_memory_does_not_grow_with_the_length_of_the_sound(tmp_path):

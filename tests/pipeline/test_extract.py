@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,3 +147,12 @@ def test_a_paragraph_is_embedded_sentence_by_sentence(workspace, clips, encoders
     feature = workspace.cache.open(workspace.datasets.pins("joined").text[encoders.gpt2])
     paragraph, *parts = (rows.values for _, rows in sorted(feature.read(keys)))
     np.testing.assert_allclose(paragraph, np.concatenate(parts), atol=1e-2)
+
+
+def test_the_manual_s_lines_read_the_cache_with_zarr_alone(workspace, clips, encoders, first):
+    manual, names = (Path(__file__).parents[2] / "docs/cache.md").read_text(), {}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    folder = workspace.cache.feature_folder(workspace.datasets.pins("d").experts[encoders.siglip])
+    found, times = names["read"](folder, clips.videos / "green.mp4")
+    np.testing.assert_array_equal(found, values(workspace, "d", f"experts/{encoders.siglip}")["green.mp4"])
+    assert len(times) == len(found)
