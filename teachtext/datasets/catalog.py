@@ -26,7 +26,9 @@ class Pins:
         return [
             name
             for name, spec in self.experts.items()
-            if name in self.text and self.text[name].checkpoint.revision == spec.checkpoint.revision
+            if (text := self.text.get(name))
+            and text.modality == "sentence"
+            and text.checkpoint.revision == spec.checkpoint.revision
         ]
 
 
