@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import InputError
-from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.scan import scan
 from teachtext.embeddings.registry import OWN_WORDS, feature_name
+from teachtext.experts.registry import DEFAULT_EXPERT
 from teachtext.pipeline.compute import Compute
 from teachtext.pipeline.download import download
 from teachtext.pipeline.extract import carry_out, pinned
@@ -67,6 +68,8 @@ class Workspace:
         experts: Names = None,
         text: Names = None,
         frames: int | None = None,
+        drop: Names = None,
+        run: str | None = None,
         refresh: bool = False,
         retry_failed: bool = False,
         dry_run: bool = False,
@@ -77,9 +80,13 @@ class Workspace:
 
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
         """
-        where, part = Compute(**compute), Shard.parse(shard)
+        where, part = Compute.take(compute), Shard.parse(shard)
+        if compute:
+            raise InputError(f"extract has no option {min(compute)!r}. See: teachtext extract --help")
+        wanted = self.runs.finished(run).architecture.pins if run else Pins({}, {})
         before = without_mark(self.datasets.load(dataset)) if self.datasets.has(dataset) else None
-        pins = self.datasets.pins(dataset)
+        old_pins = self.datasets.pins(dataset)
+        pins = old_pins.without(_names(drop))
         look = partial(
             scan,
             dataset,
@@ -93,16 +100,19 @@ class Workspace:
             only=(Shard() if OWN_WORDS in (*_names(text), *pins.text) else part).owns,
         )
         found = look()
+        if not (experts or run or drop or pins.labelled()) and "videos" in found.dataset.source:
+            experts = DEFAULT_EXPERT
         pins = choose_pins(
             pins, found.dataset, self.cache, experts=_names(experts), text=_names(text), frames=frames, refresh=refresh
         )
+        make_plan = partial(Plan, found, pins.including(wanted, run or ""), self.cache, part, retry_failed)
         if dry_run:
-            return Plan(found, pins, self.cache, part, retry_failed).report(None)
+            return make_plan().report(None)
         self._last_search = None
         record(look, found, self.datasets)
         self.cache.register(self.path)
-        with pinned(self.datasets, dataset, pins, self.cache):
-            plan = Plan(found, pins, self.cache, part, retry_failed)
+        with pinned(self.datasets, dataset, old_pins, pins, self.cache, alone=part.count == 1):
+            plan = make_plan()
             return plan.report(carry_out(plan, where, self.datasets))
 
     def download(
@@ -123,23 +133,24 @@ class Workspace:
 
     def distill(self, dataset: str, *, name: str, teachers: Names = None, **options: Any) -> Any:
         """Train a student, after the teachers that do not exist yet. `options` are those of `train`."""
-        return self._train(dataset, name, [feature_name(own) for own in _names(teachers)], **options)
+        return self._train(dataset, name, _features(teachers, "text"), **options)
 
     def evaluate(
         self, *runs: Names, dataset: str | None = None, split: str = "test", device: str = "auto"
     ) -> list[dict[str, Any]]:
-        """Score runs: each on its dataset as it was when the run began, or on the named one as it is now."""
+        """Score runs: each on its dataset as it was when training began, or on the named one as it is now."""
         chosen = [self.runs.finished(name) for names in runs for name in _names(names)]
         from teachtext.train.evaluate import evaluate
 
         results = []
         for run in chosen:
-            if not dataset and self.datasets.current(run.dataset) != run.snapshot:
+            name = dataset or (None if run.config.learns else run.dataset)
+            if not name and self.datasets.current(run.dataset) != run.snapshot:
                 log.warning(
                     "%s is scored on %s as it was when the run began. For the dataset as it is now, pass --dataset %s.",
                     *(run.name, run.dataset, run.dataset),
                 )
-            data = self._whole(dataset) if dataset else self.datasets.load(run.dataset, run.snapshot)
+            data = self._whole(name) if name else self.datasets.load(run.dataset, run.snapshot)
             results.append(evaluate(run, data, split, self.cache, self._memory(device)))
         return results
 
@@ -205,10 +216,8 @@ class Workspace:
         return {"deleted": delete, "workspaces": [str(path) for path in users()], "items": items}
 
     def _specs(self) -> list[Spec]:
-        specs = [spec for name in self.datasets.names() for spec in self.datasets.pins(name).labelled().values()]
-        return specs + [
-            own.spec for run in self.runs.all() for own in (run.architecture.text, *run.architecture.experts)
-        ]
+        pins = [*map(self.datasets.pins, self.datasets.names()), *(run.architecture.pins for run in self.runs.all())]
+        return [spec for own in pins for spec in own.labelled().values()]
 
     def _whole(self, name: str) -> Dataset:
         dataset = self.datasets.load(name)
@@ -222,6 +231,7 @@ class Workspace:
         from teachtext.base.devices import choose_device
         from teachtext.train.tensors import Memory
 
+        self.cache.register(self.path)
         return Memory(choose_device(device), self.path)
 
     def _train(
@@ -230,14 +240,16 @@ class Workspace:
         name: str,
         teachers: list[str] | None,
         *,
-        text: str | None = None,
+        text: Names = None,
         experts: Names = None,
         seeds: int | None = None,
         **options: Any,
     ) -> Any:
-        where = Compute(
-            **{key: options.pop(key) for key in ("device", "workers", "scheduler", "slurm") if key in options}
-        )
+        where, texts = Compute.take(options), _features(text, "text")
+        if len(texts) > 1:
+            raise InputError(
+                f"A model reads one text embedding, not {len(texts)}. Give the others to distill --teachers."
+            )
         config, data = TrainConfig.from_options(options), self._whole(dataset)
         configs = {name: config} if seeds is None else config.over_seeds(name, seeds)
         from teachtext.train.trainer import Trainer
@@ -245,7 +257,7 @@ class Workspace:
         self.cache.register(self.path)
         with spreader(where, self.path) as spread:
             trainer = Trainer(dataset=data, datasets=self.datasets, cache=self.cache, runs=self.runs, spread=spread)
-            runs = trainer.train(configs, text and feature_name(text), _names(experts), teachers)
+            runs = trainer.train(configs, min(texts, default=None), _features(experts, "experts"), teachers)
         return runs[0].summary() if seeds is None else [run.summary() for run in runs]
 
     def _searcher(self, dataset: str, run: str | None, device: str) -> "Searcher":
@@ -256,15 +268,16 @@ class Workspace:
             if trained:
                 architecture = trained.architecture
             else:
-                architecture = choose_architecture(dataset, pins, self.cache, TrainConfig(model=ZERO_SHOT), None, ())
+                architecture = choose_architecture(dataset, pins, self.cache, TrainConfig(model=ZERO_SHOT))
             from teachtext.search.searcher import Searcher
+            from teachtext.train.data import Loader
             from teachtext.train.models import build_model
             from teachtext.train.weights import load_model
 
             memory = self._memory(device)
             model = load_model(trained, memory.device) if trained else build_model(architecture)
-            data = self._whole(dataset)
-            self._last_search = state, Searcher(model, architecture, data, self.cache, memory)
+            loader = Loader(self.cache, architecture, memory, dataset, run)
+            self._last_search = state, Searcher(model, loader, self._whole(dataset))
         return self._last_search[1]
 
 
@@ -275,3 +288,8 @@ def _path(location: Location) -> Path:
 def _names(names: Names) -> list[str]:
     parts = names.split(",") if isinstance(names, str) else names or ()
     return [name for part in parts if (name := part.strip())]
+
+
+def _features(names: Names, kind: str) -> list[str]:
+    """Names of a dataset's features, however they were typed: as for extract, or as status prints them."""
+    return [feature_name(name.removeprefix(f"{kind}/")) for name in _names(names)]

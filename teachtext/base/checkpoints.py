@@ -34,7 +34,7 @@ class Checkpoint:
             if not Path(self.location).is_dir() or pin(self.location, fingerprints).revision != self.revision:
                 raise EncoderError(
                     f"The checkpoint in {self.location} has changed or gone since its features were extracted. "
-                    "Put it back, or extract and train again with the new one."
+                    "Put it back, extract and train again with the new one, or remove its feature with extract --drop."
                 )
             return Path(self.location)
         from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -25,6 +25,9 @@ FORMATS = {
     "run": 1,
 }
 KEY_BYTES = 16
+# What text_key and unique_name give. Listings go by these, so that nobody else's files are read or deleted.
+KEY = "[0-9a-f]{32}"
+UNIQUE = "[0-9a-f]+-[0-9a-f]{8}"
 
 
 def text_key(text: str) -> str:
@@ -52,10 +55,10 @@ def checked_name(name: str, kind: str) -> str:
     return name
 
 
-def visible(folder: Path) -> list[Path]:
-    """The finished entries of a folder, in order; none if it does not exist."""
+def visible(folder: Path, pattern: str = r"[^.].*") -> list[Path]:
+    """The finished entries of a folder, or those whose names match, in order; none if it does not exist."""
     try:
-        return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+        return [folder / name for name in sorted(os.listdir(folder)) if re.fullmatch(pattern, name)]
     except FileNotFoundError:
         return []
 

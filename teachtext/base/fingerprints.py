@@ -3,17 +3,18 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from teachtext.base.files import KEY_BYTES, read_record, text_key, unique_name, visible, write_record
+from teachtext.base.files import KEY, KEY_BYTES, UNIQUE, read_record, text_key, unique_name, visible, write_record
 from teachtext.base.progress import progress_bar
 
 CHANGED = "the file changed while it was read; run extract again once it is complete"
-FILES_PER_RECORD = 4096
+FILES_AT_ONCE = 256
+SAVE_SECONDS = 40.0
 
 Stamp = tuple[int, int, int]
 
@@ -43,20 +44,32 @@ def fingerprint(
     found, unread = _recall(folder, names, records)
     unknown = [name for name in names if name not in found and name not in unread]
     new = [name for name in unknown if only(name)]
-    with ThreadPoolExecutor(8) as pool, progress_bar("hashing", len(new), "file") as bar:
-        for start in range(0, len(new), FILES_PER_RECORD):
-            part, hashed = new[start : start + FILES_PER_RECORD], {}
-            for name, result in zip(part, pool.map(lambda name: _hash(f"{folder}/{name}"), part), strict=True):
-                bar.update()
-                if isinstance(result, str):
-                    unread[name] = result
-                else:
-                    hashed[name] = result
-            found.update(hashed)
+    others = [name for name in unknown if not only(name)]
+    hashed: dict[str, Fingerprint] = {}
+
+    def save() -> None:
+        try:
             if hashed:
-                with suppress(OSError):  # A read-only cache still works; the files are hashed again next time.
-                    write_record(records / f"{unique_name()}.json", "fingerprints", {"files": hashed})
-    if others := [name for name in unknown if not only(name)]:
+                write_record(records / f"{unique_name()}.json", "fingerprints", {"files": hashed})
+        except OSError:
+            if others:  # The other jobs learn of these hashes in no other way.
+                raise
+            # A read-only cache still works; the files are hashed again next time.
+        hashed.clear()
+
+    saved_at = time.monotonic()
+    try:
+        for name, result in _hash_all(folder, new):
+            if isinstance(result, str):
+                unread[name] = result
+            else:
+                found[name] = hashed[name] = result
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                save()
+                saved_at = time.monotonic()
+    finally:
+        save()
+    if others:
         # Each job looks after it has written, so the last one to finish sees every record.
         found.update(_recall(folder, others, records)[0])
         denied = [name for name in others if name not in found and not os.access(f"{folder}/{name}", os.R_OK)]
@@ -66,8 +79,8 @@ def fingerprint(
 
 def merge_records(memory: Path) -> None:
     """Leave one record for each folder."""
-    for records in visible(memory):
-        if len(paths := visible(records)) > 1:
+    for records in visible(memory, KEY):
+        if len(paths := visible(records, f"{UNIQUE}.json")) > 1:
             write_record(records / f"{unique_name()}.json", "fingerprints", {"files": _read_records(records)})
             for path in paths:
                 path.unlink(missing_ok=True)
@@ -78,7 +91,7 @@ def _read_records(records: Path) -> dict[str, list]:
         with suppress(FileNotFoundError):  # Another job has merged the records since they were listed.
             return {
                 name: own
-                for path in visible(records)
+                for path in visible(records, f"{UNIQUE}.json")
                 for name, own in read_record(path, "fingerprints")["files"].items()
             }
 
@@ -94,6 +107,15 @@ def _recall(folder: Path, names: Sequence[str], records: Path) -> tuple[dict[str
         if name in known and tuple(known[name][1]) == stamp:
             found[name] = Fingerprint(known[name][0], stamp)
     return found, unread
+
+
+def _hash_all(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, Fingerprint | str]]:
+    with ThreadPoolExecutor(8) as pool, progress_bar("hashing", len(names), "file") as bar:
+        for start in range(0, len(names), FILES_AT_ONCE):
+            part = names[start : start + FILES_AT_ONCE]
+            for result in zip(part, pool.map(lambda name: _hash(f"{folder}/{name}"), part), strict=True):
+                bar.update()
+                yield result
 
 
 def _hash(path: str) -> Fingerprint | str:

@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import signal
 import tomllib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,24 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+
+
+def list_option(flag: str, help: str, metavar: str = "A,B") -> Callable[..., Any]:
+    """Names with commas between them. Giving the option again adds to them."""
+    return click.option(
+        flag, metavar=metavar, multiple=True, callback=lambda _, __, own: ",".join(own) or None, help=help
+    )
+
+
+def path_option(flag: str, metavar: str, help: str) -> Callable[..., Any]:
+    """One path. A second one is refused, where click would drop the first."""
+
+    def single(context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]) -> str | None:
+        if len(paths) > 1:
+            raise click.BadParameter("give it once. Links in the videos folder can join several folders.")
+        return paths[0] if paths else None
+
+    return click.option(flag, metavar=metavar, multiple=True, callback=single, help=help)
 
 
 def compute_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,6 +66,8 @@ def command(
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def run(workspace: str | None, cache: str | None, as_json: bool, **options: Any) -> None:
+            # SIGTERM is treated like Ctrl-C, so that workers and queued jobs are closed.
+            terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
                 result = function(_open(workspace, cache), **options)
             except TeachTextError as error:
@@ -57,6 +78,8 @@ def command(
             except OSError as error:
                 remedy = "Check the path, its permissions and the free disk space, then run this again."
                 raise click.ClickException(printable(f"{error}. {remedy}")) from error
+            finally:
+                signal.signal(signal.SIGTERM, terminate)
             click.echo(json.dumps(result, indent=2) if as_json else show(result))
             click.get_current_context().exit(status(result))
 
@@ -104,7 +127,7 @@ def _read_config(context: click.Context, parameter: click.Parameter, file: Any) 
         raise click.BadParameter(f"{file.name} is not valid TOML in UTF-8: {error}") from error
     group = context.find_root().command
     assert isinstance(group, click.Group)
-    options = {name: _option_names(own) for name, own in group.commands.items()}
+    options = {name: _options(own) for name, own in group.commands.items()}
     if isinstance(settings.get("slurm"), dict):
         context.meta["teachtext.slurm"] = settings.pop("slurm")
     tables = {name: settings.pop(name) for name in options if isinstance(settings.get(name), dict)}
@@ -113,15 +136,15 @@ def _read_config(context: click.Context, parameter: click.Parameter, file: Any) 
             if not any(key.replace("_", "-") in options[name] for name in ([table] if table else options)):
                 raise click.BadParameter(f"{file.name} sets {key!r}, which is no option of teachtext {table}".strip())
     name = context.find_root().invoked_subcommand or ""
-    own = _option_names(context.command)
-    context.default_map = {
-        own[flag]: ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        for key, value in [*settings.items(), *tables.get(name, {}).items()]
-        if (flag := key.replace("_", "-")) in own
-    }
+    own = _options(context.command)
+    context.default_map = {}
+    for key, value in [*settings.items(), *tables.get(name, {}).items()]:
+        if option := own.get(key.replace("_", "-")):
+            values = list(map(str, value if isinstance(value, list) else [value]))
+            context.default_map[option.name] = values if option.multiple else ",".join(values)
 
 
-def _option_names(command: click.Command) -> dict[str, str]:
+def _options(command: click.Command) -> dict[str, click.Option]:
     if isinstance(command, click.Group):
-        return {flag: name for own in command.commands.values() for flag, name in _option_names(own).items()}
-    return {own.opts[0].lstrip("-"): own.name or "" for own in command.params if isinstance(own, click.Option)}
+        return {flag: option for own in command.commands.values() for flag, option in _options(own).items()}
+    return {own.opts[0].lstrip("-"): own for own in command.params if isinstance(own, click.Option)}

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command
+from teachtext.cli.common import command, list_option
 from teachtext.cli.tables import printable, table
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ def show_export(result: dict[str, Any]) -> str:
     "--benchmark", metavar="NAME", help="A published protocol, such as msrvtt-1ka. Default: an archive's own."
 )
 @click.option("--annotations", metavar="DIR", help="That benchmark's annotation files, or those that an archive lacks.")
-@click.option("--only", metavar="A,B", help="The features to take from an archive. Default: all.")
-@click.option("--name", help="The feature's name. Default: that of SOURCE.")
+@list_option("--only", "The features to take from an archive. Default: all.")
+@click.option("--name", help="The feature's name. Default: --key, or else that of SOURCE.")
 @click.option(
     "--modality",
     help="What the rows are: features (default), picture, motion, face, sound, speech, ocr; or, of captions, "

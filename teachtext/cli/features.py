@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, compute_options
+from teachtext.cli.common import command, compute_options, list_option, path_option
 from teachtext.cli.tables import show_extraction, show_status, table
 
 if TYPE_CHECKING:
@@ -19,13 +19,15 @@ def _exit_status(result: dict[str, Any]) -> int:
 
 @command(show_extraction, status=_exit_status)
 @click.argument("dataset")
-@click.option("--videos", metavar="DIR", help="The folder of videos, subfolders included.")
-@click.option("--captions", metavar="FILE", help="A table with the columns video, caption and optionally split.")
+@path_option("--videos", "DIR", "The folder of videos, subfolders included.")
+@path_option("--captions", "FILE", "A table with the columns video, caption and optionally split.")
 @click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
-@click.option("--experts", metavar="A,B", help="Video encoders to add, such as siglip (default), dinov2, hf:ORG/MODEL.")
-@click.option("--text", metavar="A,B", help="Text encoders to add, such as gpt2, roberta, w2v:FILE, hf:ORG/MODEL.")
+@list_option("--experts", "Video encoders to add, such as siglip (default), dinov2, hf:ORG/MODEL.")
+@list_option("--text", "Text encoders to add, such as gpt2, roberta, w2v:FILE, hf:ORG/MODEL.")
 @click.option("--frames", type=int, help="Frames from a short video (default 8). A long one gets one every 5 s.")
+@list_option("--drop", "Encoders to remove from the dataset. Their features stay cached until a prune.")
+@click.option("--run", help="Also compute the features that this run reads, in the versions that it trained on.")
 @click.option("--refresh", is_flag=True, help="Move the dataset's encoders to their latest revisions.")
 @click.option("--retry-failed", is_flag=True, help="Try the videos again that are on record as failed.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be computed.")
@@ -43,8 +45,8 @@ def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 
 @command(lambda result: table(["encoder", "weights", "revision"], [list(own.values()) for own in result]))
 @click.argument("dataset", required=False)
-@click.option("--experts", metavar="A,B", help="Video encoders. Default, with nothing else named: siglip.")
-@click.option("--text", metavar="A,B", help="Text encoders.")
+@list_option("--experts", "Video encoders. Default, with nothing else named: siglip.")
+@list_option("--text", "Text encoders.")
 @click.option("--refresh", is_flag=True, help="Move the named encoders to their latest revisions.")
 def download(workspace: "Workspace", dataset: str | None, **options: Any) -> Any:
     """Fetch and pin weights, so that later commands work offline.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, compute_options, device_option
+from teachtext.cli.common import command, compute_options, device_option, list_option
 from teachtext.cli.tables import show_evaluation, show_runs, show_search
 from teachtext.train.config import TrainConfig
 
@@ -19,8 +19,8 @@ def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
     options: list[Callable[..., Any]] = [
         click.argument("dataset"),
         click.option("--name", required=True, metavar="RUN", help="The run's name. The same command resumes it."),
-        click.option("--text", metavar="T", help="Default: the aligned tower, or else the first text embedding."),
-        click.option("--experts", metavar="A,B", help="Default: all of the dataset's."),
+        list_option("--text", metavar="T", help="Default: the aligned tower, or else the first text embedding."),
+        list_option("--experts", "Default: all of the dataset's."),
         click.option("--seeds", type=int, help="Train this many seeds side by side, as RUN-seed0, RUN-seed1, ..."),
     ]
     for field in fields(TrainConfig):
@@ -47,7 +47,7 @@ def train(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 
 
 @command(show_runs)
-@click.option("--teachers", metavar="A,B", help="Runs, text embeddings or zero-shot. Default: all but runs.")
+@list_option("--teachers", "Runs, text embeddings or zero-shot. Default: all but runs.")
 @training_options
 def distill(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Train a student that learns from teachers (TeachText).

@@ -39,6 +39,8 @@ def show_status(result: dict[str, Any]) -> str:
     for dataset in result["datasets"]:
         splits = ", ".join(f"{count} {split}" for split, count in dataset["splits"].items())
         title = f"{dataset['dataset']}: {dataset['videos']} videos ({splits}), {dataset['captions']} captions"
+        if changed := dataset["changed_videos"]:
+            title += f"\n{changed} new or changed videos in its folder wait for extract, or for the rest of its shards."
         columns = ("cached", "absent", "failed", "missing", "width")
         rows = [
             [label, *(own[name] for name in columns), own["bytes"] / 1e6] for label, own in dataset["features"].items()

@@ -1,11 +1,12 @@
 """A workspace's datasets on disk: their snapshots, and the specs that each one pins."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from teachtext.base.errors import InputError, some
-from teachtext.base.files import checked_name, read_record, text_key, visible, write_record
+from teachtext.base.files import KEY, checked_name, read_record, text_key, visible, write_record
 from teachtext.datasets.dataset import Dataset
 from teachtext.store.spec import Spec
 
@@ -21,6 +22,28 @@ class Pins:
         """Every spec, by a label such as "experts/siglip" or "text/gpt2"."""
         return {f"{kind}/{name}": spec for kind, specs in vars(self).items() for name, spec in specs.items()}
 
+    def without(self, names: Sequence[str]) -> "Pins":
+        """Less the features with these names or labels. A name takes an aligned expert together with its tower."""
+        labels = self.labelled()
+        if unknown := [name for name in names if name not in {*labels, *self.experts, *self.text}]:
+            raise InputError(f"The dataset has no feature {unknown[0]!r} to drop. It has: {some(labels, 20)}.")
+        return Pins(
+            *(
+                {name: spec for name, spec in specs.items() if name not in names and f"{kind}/{name}" not in names}
+                for kind, specs in vars(self).items()
+            )
+        )
+
+    def including(self, other: "Pins", owner: str) -> "Pins":
+        """With the specs of `other` that are not here, each named NAME@OWNER."""
+        keys = {spec.key for spec in self.labelled().values()}
+        return Pins(
+            *(
+                ours | {f"{name}@{owner}": spec for name, spec in theirs.items() if spec.key not in keys}
+                for ours, theirs in ((self.experts, other.experts), (self.text, other.text))
+            )
+        )
+
     def aligned(self) -> list[str]:
         """The names of the experts whose own text tower is here too."""
         return [
@@ -28,6 +51,7 @@ class Pins:
             for name, spec in self.experts.items()
             if (text := self.text.get(name))
             and text.modality == "sentence"
+            and not spec.is_imported
             and text.checkpoint.revision == spec.checkpoint.revision
         ]
 
@@ -39,7 +63,7 @@ class Catalog:
     root: Path
 
     def names(self) -> list[str]:
-        return [path.name for path in visible(self.root) if self.has(path.name)]
+        return [path.name for path in visible(self.root) if (path / "current.json").exists()]
 
     def has(self, name: str) -> bool:
         return (self._folder(name) / "current.json").exists()
@@ -67,7 +91,7 @@ class Catalog:
             write_record(folder / "current.json", "dataset", {"snapshot": dataset.snapshot})
 
     def pins(self, name: str) -> Pins:
-        records = [read_record(path, "dataset") for path in visible(self._folder(name) / "pins")]
+        records = [read_record(path, "dataset") for path in visible(self._folder(name) / "pins", f"{KEY}.json")]
         pins = Pins({}, {})
         for record in sorted(records, key=lambda record: record["added"]):
             kind, feature = record["label"].split("/", 1)

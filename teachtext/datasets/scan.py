@@ -124,9 +124,7 @@ def assemble(
     """
     missing = 0
     if rows is None:
-        splits = {video.name: video.split for video in before.videos} if before else {}
-        kept = before.captions if before else []
-        rows = [CaptionRow(row.video, row.text, splits[row.video], "", row.start, row.end) for row in kept]
+        rows = _kept_rows(before, keys) if before else []
         missing, before = int(source.get("missing", 0)), None
     known = video_names(source, keys)
     found = {reference: known.resolve(reference) for reference in dict.fromkeys(row.video for row in rows)}
@@ -152,6 +150,19 @@ def assemble(
         source={key: value for key, value in (source | notes).items() if value},
     )
     return dataset, unmatched
+
+
+def _kept_rows(before: Dataset, keys: Mapping[str, str]) -> list[CaptionRow]:
+    """The dataset's own captions, which follow a renamed video. They may be the only copy, so none is dropped."""
+    named = {key: name for name, key in keys.items() if key}
+    now = {video.name: video.name if video.name in keys else named.get(video.key, "") for video in before.videos}
+    if gone := sorted({row.video for row in before.captions if not now[row.video]}):
+        raise InputError(
+            f"The captions' source is gone, and so are {len(gone)} captioned videos ({some(gone)}), whose captions "
+            "would be lost. Put the videos back, or pass --captions."
+        )
+    splits = {video.name: video.split for video in before.videos}
+    return [CaptionRow(now[row.video], row.text, splits[row.video], "", row.start, row.end) for row in before.captions]
 
 
 def _lost(left_out: list[CaptionRow], source: Mapping[str, str], before: Dataset | None) -> list[str]:

@@ -11,10 +11,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import psutil
 
 from teachtext.base.errors import EncoderError
 from teachtext.experts.decode import decode
@@ -69,8 +71,13 @@ class _Backlog(queue.Queue):
         return item
 
 
-def decode_all(jobs: Sequence[DecodeJob], processes: int) -> Generator[tuple[int, Decoded | Finished], None, None]:
-    """Yield (position in `jobs`, message). Jobs interleave, and each ends with one Finished."""
+def decode_all(
+    jobs: Sequence[DecodeJob], processes: int, idle: Callable[[], bool] = lambda: True
+) -> Generator[tuple[int, Decoded | Finished], None, None]:
+    """Yield (position in `jobs`, message). Jobs interleave, and each ends with one Finished.
+
+    `idle` is called after each second without a message, and ends the decoding if it returns false.
+    """
     todo: queue.SimpleQueue[tuple[int, DecodeJob]] = queue.SimpleQueue()
     for item in enumerate(jobs):
         todo.put(item)
@@ -82,7 +89,8 @@ def decode_all(jobs: Sequence[DecodeJob], processes: int) -> Generator[tuple[int
             try:
                 job, message = messages.get(timeout=1)
             except queue.Empty:
-                pass
+                if not idle():
+                    return
             else:
                 if isinstance(message, Exception):
                     raise message
@@ -111,7 +119,9 @@ class _Decoder:
         if not (process and since and time.monotonic() - since > STALL_SECONDS):
             self.overdue = False
         elif self.overdue:
-            self.stalled = True
+            # A process that waits for a disk says nothing about its video.
+            with suppress(psutil.Error):
+                self.stalled = psutil.Process(process.pid).status() != psutil.STATUS_DISK_SLEEP
             process.kill()
         else:  # A job that was suspended wakes with every decoder overdue, so give it a moment to answer.
             self.overdue = True
@@ -175,7 +185,9 @@ class _Decoder:
             return Finished(f"the decoder made no progress on it for {STALL_SECONDS:.0f} s; convert it to H.264", True)
         if -status in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGBUS):
             return Finished(f"it crashed the decoder ({signal.Signals(-status).name}); convert it to H.264", True)
-        return Finished(f"the decoder was stopped (status {status}), perhaps for lack of memory; run extract again")
+        return Finished(
+            f"the decoder was stopped (status {status}), by lack of memory or a stalled disk; run extract again"
+        )
 
     def _stop(self) -> None:
         if process := self.process:

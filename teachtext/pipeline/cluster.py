@@ -5,7 +5,7 @@ import math
 import secrets
 import threading
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 
 TASKS_PER_WORKER = 4
 SAVE_ON_STOP_SECONDS = 60.0
+CHECK_SECONDS = 5.0
+RESTART_SECONDS = 30.0
 
 
 class Cluster:
@@ -32,6 +34,7 @@ class Cluster:
 
     def __init__(self, client: Client, compute: Compute, expected_workers: int) -> None:
         self.client, self.compute, self.expected_workers = client, compute, expected_workers
+        self.next_check, self.empty_checks = 0.0, 0
         if expected_workers != 1 or not compute.local_workers():
             client.forward_logging("teachtext")
 
@@ -45,12 +48,12 @@ class Cluster:
         specs: Iterable[Spec] = (),
     ) -> list[Result]:
         """Call `function(job, part)` on parts of the items, under one progress bar. `specs` are its encoders."""
-        seats = self._seats()
+        sharing = self._sharing()
         job = Job(
-            name=secrets.token_hex(8), compute=self.compute, specs=frozenset(own.key for own in specs), seats=seats
+            name=secrets.token_hex(8), compute=self.compute, specs=frozenset(own.key for own in specs), sharing=sharing
         )
         # Several tasks per worker even out their speeds, and bound what a lost worker takes with it.
-        workers = max(len(seats), self.expected_workers)
+        workers = max(len(sharing), self.expected_workers)
         size = min(largest_task, math.ceil(len(items) / (workers * TASKS_PER_WORKER if workers > 1 else 1)))
         interrupted, results = threading.Event(), []
         with progress_bar(label, len(items), unit) as bar, on_interrupt(interrupted.set):
@@ -61,6 +64,7 @@ class Cluster:
             try:
                 while not pending.is_empty() and not interrupted.wait(0.02):
                     results += [future.result() for future in pending.next_batch(block=False)]
+                    self._check_for_workers()
             except (KilledWorker, FutureCancelledError) as error:
                 cause = "Workers died again and again" if isinstance(error, KilledWorker) else "The scheduler was lost"
                 raise TeachTextError(
@@ -83,15 +87,28 @@ class Cluster:
                     break
                 time.sleep(0.1)
                 pending.next_batch(block=False)
+            if time.monotonic() >= deadline:
+                log.warning("A task did not stop in time, so its last minute of work is not saved.")
             pending.clear()
         self.client.unsubscribe_topic(job.name)
 
-    def _seats(self) -> dict[str, tuple[int, int]]:
-        if not self.client.nthreads():
-            log.info("Waiting for a worker.")
-            self.client.wait_for_workers(1)
-            time.sleep(2)  # The workers of one machine arrive together, and must be counted together.
-        sharers = defaultdict(list)
-        for name, shared in self.client.run(hardware, on_error="ignore").values():
-            sharers[repr(shared)].append(name)
-        return {name: (seat, len(names)) for names in sharers.values() for seat, name in enumerate(sorted(names))}
+    def _check_for_workers(self) -> None:
+        """Dask waits for ever when its workers are gone. On a cluster more may come; on this machine, none."""
+        if time.monotonic() < self.next_check:
+            return
+        self.next_check = time.monotonic() + CHECK_SECONDS
+        self.empty_checks = 0 if self.client.nthreads() else self.empty_checks + 1
+        if self.compute.local_workers():
+            if self.empty_checks * CHECK_SECONDS > RESTART_SECONDS:
+                raise TeachTextError("The workers have died. Finished work is saved, so run this again.")
+        elif self.empty_checks == 1:
+            hint = " If none comes, see squeue, and logs/ in the workspace." if self.compute.slurm else ""
+            log.info("Waiting for a worker.%s", hint)
+
+    def _sharing(self) -> dict[str, int]:
+        while not self.client.nthreads():
+            self._check_for_workers()
+            time.sleep(0.5)
+        workers = dict(self.client.run(hardware, on_error="ignore").values())
+        counts = Counter(workers.values())
+        return {name: counts[shared] for name, shared in workers.items()}

@@ -1,8 +1,8 @@
 """Where work runs, as the user chose it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from teachtext.base.errors import InputError
 
@@ -29,6 +29,11 @@ class Compute:
             raise InputError(f"--workers is {self.workers}. Use at least 1.")
         if sum(choice is not None for choice in (self.workers, self.scheduler, self.slurm)) > 1:
             raise InputError("--workers, --scheduler and --slurm each say where the work runs. Give only one.")
+
+    @classmethod
+    def take(cls, options: dict[str, Any]) -> Self:
+        """Build from keyword options, and remove those that it used."""
+        return cls(**{field.name: options.pop(field.name) for field in fields(cls) if field.name in options})
 
     def local_workers(self) -> int:
         """How many workers run on this machine: none if they are a scheduler's or SLURM's."""

@@ -25,6 +25,8 @@ from teachtext.pipeline.worker import unload_encoders
 SCHEDULER = {"dashboard_address": "127.0.0.1:0", "dashboard": False, "allowed_failures": 10}
 QUIET = {"silence_logs": logging.CRITICAL}
 CONNECT_SECONDS = 30
+CLOSE_SECONDS = 15
+LATE_WORKERS = 4  # Workers may join someone else's scheduler at any time, so there are tasks for at least this many.
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def connect(compute: Compute, scratch: Path) -> Iterator[Cluster]:
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address|Sending large graph")
         workers = compute.local_workers()
         if compute.scheduler is not None:
-            target = compute.scheduler
+            target, workers = compute.scheduler, LATE_WORKERS
         elif compute.slurm is not None:
             target, workers = stack.enter_context(_slurm(compute.slurm, scratch))
         else:
@@ -85,6 +87,10 @@ def _processes(count: int) -> Iterator[LocalCluster]:
                 time.sleep(0.05)
             yield cluster
         finally:
+            # Workers that got the same signal as this process have left the scheduler, and may still be saving.
+            if len(cluster.scheduler.workers) < count:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(CLOSE_SECONDS)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
@@ -102,10 +108,13 @@ def _slurm(settings: Mapping[str, Any], scratch: Path) -> Iterator[tuple[Any, in
 
 def slurm_cluster(settings: Mapping[str, Any], logs: Path) -> tuple[Any, int]:
     """A SLURMCluster that has submitted nothing yet, and the number of jobs asked for."""
+    interrupt = signal.getsignal(signal.SIGINT)
     try:
         from dask_jobqueue import SLURMCluster
     except ImportError as error:
         raise InputError("--slurm needs the extra slurm. Run: pip install 'teachtext[slurm]'") from error
+    if signal.getsignal(signal.SIGINT) is not interrupt:  # That import makes Ctrl-C exit as if all were well.
+        signal.signal(signal.SIGINT, interrupt)
     options = {name.replace("-", "_"): value for name, value in settings.items()}
     jobs = options.pop("jobs", 1)
     if not (isinstance(jobs, int) and jobs >= 1 and {"cores", "memory"} <= options.keys()):
@@ -114,14 +123,12 @@ def slurm_cluster(settings: Mapping[str, Any], logs: Path) -> tuple[Any, int]:
             "for each job, and optionally jobs = N."
         )
     defaults = {"processes": 1, "job_name": "teachtext", "log_directory": str(logs), "shared_temp_directory": str(logs)}
-    # A worker under a nanny dies at once on SIGTERM. Without one, it saves its work when the job is pre-empted.
-    options.setdefault("nanny", options.get("processes", 1) != 1)
     logs.mkdir(parents=True, exist_ok=True)
     # The job's cores go to decoding, and its memory limit is SLURM's to enforce.
     extra = ["--nthreads=1", "--memory-limit=0", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    options["worker_extra_args"] = [*extra, *options.get("worker_extra_args", ())]
-    options["scheduler_options"] = {**SCHEDULER, **options.get("scheduler_options", {})}
     try:
+        options["worker_extra_args"] = [*extra, *options.get("worker_extra_args", ())]
+        options["scheduler_options"] = {**SCHEDULER, **options.get("scheduler_options", {})}
         return SLURMCluster(**{**defaults, "security": True, **QUIET, **options}), jobs
     except (ValueError, TypeError, RuntimeError) as error:
         cause = str(error).splitlines()[0]

@@ -57,26 +57,31 @@ def carry_out(plan: Plan, compute: Compute, catalog: Catalog) -> dict[str, str]:
     # A video that failed for a passing reason has no record in the cache. The dataset marks it as unread, so
     # that training leaves it out by name, and does not take it for an extraction that never finished.
     if unstored and plan.shard.count == 1:
-        marked = [video._replace(key="") if video.key in unstored else video for video in scan.dataset.videos]
-        catalog.save(replace(scan.dataset, videos=marked))
+        latest = catalog.load(scan.dataset.name)  # Another job may have changed it since this one began.
+        marked = [video._replace(key="") if video.key in unstored else video for video in latest.videos]
+        catalog.save(replace(latest, videos=marked))
     return failed
 
 
 @contextmanager
-def pinned(catalog: Catalog, dataset: str, pins: Pins, cache: Cache) -> Iterator[None]:
+def pinned(catalog: Catalog, dataset: str, old: Pins, new: Pins, cache: Cache, alone: bool) -> Iterator[None]:
     """Pin before the work, so that a killed job goes on by the dataset's name alone, and prune spares its features.
 
     After an error, a new pin that stored nothing is taken back: an encoder that cannot load must not break
-    every later call.
+    every later call. A shard is not `alone`, and leaves it for the others.
+
+    Pins that another job has added since `old` was read are left alone.
     """
-    before = catalog.pins(dataset).labelled()
-    changed = {label: spec for label, spec in pins.labelled().items() if before.get(label) != spec}
+    before, now = old.labelled(), new.labelled()
+    changed = {label: now.get(label) for label in {**now, **before} if before.get(label) != now.get(label)}
     for label, spec in changed.items():
         catalog.pin(dataset, label, spec)
     try:
         yield
     except (EncoderError, InputError):
         for label, spec in changed.items():
-            if not cache.open(spec).segments:
+            if alone and spec and not cache.open(spec).segments:
                 catalog.pin(dataset, label, before.get(label))
         raise
+    for label in now.keys() - catalog.pins(dataset).labelled().keys():  # Another job failed, and took it back.
+        catalog.pin(dataset, label, now[label])

@@ -8,7 +8,7 @@ from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import OWN_WORDS, TOWER, WORDS, feature_name
-from teachtext.experts.registry import ALIGNED, DEFAULT_EXPERT, DEFAULT_FRAMES, MAX_FRAMES
+from teachtext.experts.registry import ALIGNED, DEFAULT_FRAMES, MAX_FRAMES
 from teachtext.pipeline.download import expert_spec, text_spec
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
@@ -32,7 +32,7 @@ def choose_pins(
         raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}.")
 
     pins = Pins({}, {})
-    for name in dict.fromkeys([*before.experts, *experts] or ([DEFAULT_EXPERT] if "videos" in dataset.source else [])):
+    for name in dict.fromkeys([*before.experts, *experts]):
         spec = before.experts.get(name)
         if spec is None or (request := _request_again(name, spec, name in experts, refresh)):
             spec = expert_spec(request if spec and request else name, frames, cache, refresh)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from teachtext.base.errors import EncoderError
 from teachtext.base.files import text_key
 from teachtext.embeddings.registry import load_text_encoder
 from teachtext.pipeline.worker import Encoder, Job
 from teachtext.pipeline.writer import SegmentWriter
 from teachtext.store.cache import Cache
-from teachtext.store.segment import Rows
+from teachtext.store.segment import UNSTORABLE, Rows, storable
 from teachtext.store.spec import Spec
 
 FIRST_CALL = 32
@@ -28,6 +29,8 @@ def encode_captions(cache: Cache, spec: Spec, job: Job, texts: Sequence[str]) ->
         while start < len(texts) and not job.stopping:
             part, began = texts[start : start + count], time.monotonic()
             for text, values in zip(part, _encode(encoder, spec, part), strict=True):
+                if not storable(Rows(values)):
+                    raise EncoderError(f"For the caption {text[:80]!r}, {encoder.name} {UNSTORABLE}.")
                 writer.add(text_key(text), Rows(values))
             writer.save_if_due()
             job.advance(len(part))

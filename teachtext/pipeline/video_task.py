@@ -15,7 +15,7 @@ from teachtext.experts.requests import Sample, SoundRequest
 from teachtext.pipeline.worker import Encoder, Job
 from teachtext.pipeline.writer import SegmentWriter
 from teachtext.store.cache import Cache
-from teachtext.store.segment import ABSENT, Rows
+from teachtext.store.segment import ABSENT, UNSTORABLE, Rows, storable
 from teachtext.store.spec import Spec
 
 
@@ -35,6 +35,7 @@ class _Batcher:
         self.batch: list[tuple[str, Sample]] = []
         self.rows: dict[str, list[Rows]] = defaultdict(list)
         self.decoded: list[str] = []
+        self.failures: dict[str, str] = {}
 
     def add(self, key: str, sample: Sample) -> None:
         self.batch.append((key, sample))
@@ -59,7 +60,11 @@ class _Batcher:
             self.batch = []
         for key in self.decoded:
             parts = self.rows.pop(key, None)
-            self.writer.add(key, Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts else ABSENT)
+            rows = Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts else ABSENT
+            if storable(rows):
+                self.writer.add(key, rows)
+            else:
+                self.failures[key] = f"{self.expert.name} {UNSTORABLE}"
         self.decoded = []
 
 
@@ -81,7 +86,15 @@ def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[s
             DecodeJob(video.path, [batcher.expert.model.request for batcher in own])
             for video, own in zip(videos, takers, strict=True)
         ]
-        for position, message in stack.enter_context(closing(decode_all(decodes, job.cores))):
+
+        def wait() -> bool:
+            """While the decoders are slow, finish and save what is here. Returns whether to go on."""
+            for batcher in batchers.values():
+                batcher.encode()
+                batcher.writer.save_if_due()
+            return not job.stopping
+
+        for position, message in stack.enter_context(closing(decode_all(decodes, job.cores, wait))):
             video = videos[position]
             if isinstance(message, Decoded):
                 takers[position][message.request].add(video.file.key, message.sample)
@@ -95,6 +108,7 @@ def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[s
                 break
         for batcher in batchers.values():
             batcher.encode()
+            failures.update(batcher.failures)
     return failures
 
 

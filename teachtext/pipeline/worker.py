@@ -1,9 +1,15 @@
 """What a task sees of the worker that runs it: its device, its cores, its encoders, and whether to stop."""
 
+import fcntl
+import functools
+import itertools
 import os
+import signal
 import socket
+import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +17,7 @@ from distributed import Event, Reschedule, get_worker
 from distributed.core import Status
 
 from teachtext.base.errors import EncoderError
+from teachtext.base.files import digest
 from teachtext.pipeline.compute import Compute
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
@@ -50,21 +57,22 @@ def _too_large(name: str) -> EncoderError:
 class Job:
     """What the tasks of one step share.
 
-    `seats` gives each worker's name its (position, count) among the workers that share its hardware.
+    `sharing` gives, by a worker's name, how many workers shared its hardware when the job began.
     `again` tells a task that a worker which was lost had begun it, and may have saved a part.
     """
 
     name: str
     compute: Compute
     specs: frozenset[str] = frozenset()
-    seats: dict[str, tuple[int, int]] = field(default_factory=dict)
+    sharing: dict[str, int] = field(default_factory=dict)
     again: bool = False
 
     @property
     def cores(self) -> int:
         """This worker's share of the cores."""
         granted = min(len(_affinity()), int(os.environ.get("SLURM_CPUS_PER_TASK", 1 << 30)))
-        return max(1, granted // self._seat[1])
+        per_job = (self.compute.slurm or {}).get("processes", 1)
+        return max(1, granted // max(self.sharing.get(_name(), per_job), _seat() + 1))
 
     @property
     def device(self) -> str:
@@ -72,9 +80,7 @@ class Job:
         import torch
 
         gpus = torch.cuda.device_count()
-        return (
-            f"cuda:{self._seat[0] % gpus}" if gpus and self.compute.device in ("auto", "cuda") else self.compute.device
-        )
+        return f"cuda:{_seat() % gpus}" if gpus and self.compute.device in ("auto", "cuda") else self.compute.device
 
     @property
     def stopping(self) -> bool:
@@ -96,10 +102,6 @@ class Job:
     def advance(self, items: int) -> None:
         get_worker().log_event(self.name, items)
 
-    @property
-    def _seat(self) -> tuple[int, int]:
-        return self.seats.get(str(get_worker().name), (0, 1))
-
 
 @dataclass(frozen=True, repr=False)
 class Task:
@@ -115,7 +117,7 @@ class Task:
             unload_encoders(keep=self.job.specs)
             if self.job.stopping and not _closing():
                 return None
-            if get_worker().address.startswith("inproc"):
+            if _in_process():
                 return self.function(self.job, self.part)
             return self._in_a_worker_process()
 
@@ -126,17 +128,64 @@ class Task:
         begun = Event(f"{self.job.name}-{self.number}")
         job = replace(self.job, again=begun.is_set())
         begun.set()
-        result = self.function(job, self.part)
+        with _closed_by_its_nanny():
+            result = self.function(job, self.part)
         if _closing():
             raise Reschedule
         begun.clear()
         return result
 
 
-def hardware(dask_worker: Any) -> tuple[str, tuple]:
+@contextmanager
+def _closed_by_its_nanny() -> Iterator[None]:
+    """SLURM sends SIGTERM to every process of a job. A worker under a nanny would die of it, with its work unsaved.
+
+    If it ignores the signal, the nanny closes it in good order.
+    """
+    worker = get_worker()
+    if worker.nanny:
+        worker.loop.add_callback(signal.signal, signal.SIGTERM, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        if worker.nanny:
+            worker.loop.add_callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+
+
+def hardware(dask_worker: Any) -> tuple[str, str]:
     """A worker's name, and a value that is equal for workers which share their cores and GPUs."""
-    place = socket.gethostname(), os.environ.get("SLURM_JOB_ID"), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return str(dask_worker.name), (*place, tuple(_affinity()))
+    return str(dask_worker.name), _hardware()
+
+
+def _hardware() -> str:
+    return digest([socket.gethostname(), *map(os.environ.get, ("SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES")), _affinity()])
+
+
+def _name() -> str:
+    return str(get_worker().name)
+
+
+def _in_process() -> bool:
+    return get_worker().address.startswith("inproc")
+
+
+def _seat() -> int:
+    return 0 if _in_process() else take_seat(_hardware())
+
+
+@functools.cache
+def take_seat(hardware: str) -> int:
+    """The lowest number that no other worker on this hardware holds, whenever they start. It is kept until exit."""
+    for seat in itertools.count():
+        path = os.path.join(tempfile.gettempdir(), f"teachtext-{os.getuid()}-{hardware}-{seat}.lock")
+        descriptor = os.open(path, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+        else:
+            break
+    return seat
 
 
 def stop(job: str) -> None:

@@ -9,12 +9,10 @@ from torch import Tensor
 from teachtext.base.errors import InputError
 from teachtext.datasets.dataset import Clip, Dataset, Video
 from teachtext.embeddings.registry import load_text_encoder
-from teachtext.store.cache import Cache
-from teachtext.train.architecture import Architecture
 from teachtext.train.data import SPARSE_MODALITIES, Gallery, Loader, keep_rows, report_left_out
 from teachtext.train.models.scorer import Embedding, Scorer
 from teachtext.train.scoring import embed_videos
-from teachtext.train.tensors import Memory, Padded
+from teachtext.train.tensors import Padded
 
 VIDEOS_PER_PRODUCT = 1 << 18
 
@@ -22,24 +20,21 @@ VIDEOS_PER_PRODUCT = 1 << 18
 class Searcher:
     """Needs only the model's own text encoder. The videos come from the cache."""
 
-    def __init__(
-        self, model: Scorer, architecture: Architecture, dataset: Dataset, cache: Cache, memory: Memory
-    ) -> None:
-        if architecture.text.spec.is_imported:
+    def __init__(self, model: Scorer, loader: Loader, dataset: Dataset) -> None:
+        self.model, self.loader, self.text, self.memory = model.eval(), loader, loader.architecture.text, loader.memory
+        if self.text.spec.is_imported:
             raise InputError(
-                f"This run reads imported {architecture.text.name} features, so nothing can encode a sentence. "
+                f"This run reads imported {self.text.name} features, so nothing can encode a sentence. "
                 f"Run teachtext extract {dataset.name} --text gpt2, and train with that."
             )
-        self.model, self.text, self.memory = model.eval(), architecture.text, memory
-        self.loader = Loader(cache, architecture, memory, dataset.name)
         gallery = self.loader.gallery([Clip(video) for video in dataset.videos])
         report_left_out(gallery, "the search")
         gallery = gallery.only_present()
         if not gallery.clips:
             raise InputError(f"No video of {dataset.name!r} can be searched. See: teachtext status {dataset.name}")
         self.videos = [clip.video for clip in gallery.clips]
-        self.embedded = embed_videos(model, gallery, memory)
-        self.encoder = load_text_encoder(self.text.spec, cache, str(memory.device), "auto")
+        self.embedded = embed_videos(model, gallery, self.memory)
+        self.encoder = load_text_encoder(self.text.spec, loader.cache, str(self.memory.device), "auto")
 
     @torch.no_grad()
     def search(self, query: str, top: int) -> list[dict[str, Any]]:

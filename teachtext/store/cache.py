@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from teachtext.base.errors import StorageError
-from teachtext.base.files import read_record, text_key, visible, write_record
+from teachtext.base.files import KEY, UNIQUE, read_record, text_key, visible, write_record
 from teachtext.store.segment import DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
 
@@ -23,7 +23,7 @@ class Feature:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.segments = folder, _open_segments(folder / "segments")
+        self.folder, self.segments = folder, _open_segments(folder)
         # The oldest copy of an item wins, so that a later duplicate changes nobody's values.
         self._places: dict[str, tuple[Segment, int]] = {}
         self.lengths: dict[str, int] = {}
@@ -76,11 +76,15 @@ class Feature:
             yield from ((moved[position], rows) for position, rows in now.read(again))
 
 
+def segment_paths(feature_folder: Path) -> list[Path]:
+    return visible(feature_folder / "segments", f"{UNIQUE}.zarr")
+
+
 def _open_segments(folder: Path) -> list[Segment]:
     """Open a folder's sound segments, and look again for as long as a compaction is seen to move them."""
     opened: dict[Path, Segment | None] = {}
     while True:
-        listed = visible(folder)
+        listed = segment_paths(folder)
         for path in listed:
             if path not in opened:
                 opened[path] = None
@@ -90,7 +94,7 @@ def _open_segments(folder: Path) -> list[Segment]:
                     if path.exists():
                         log.warning("%s. Its items count as not extracted.", error)
                         set_aside(path)
-        if set(listed) <= set(visible(folder)):
+        if set(listed) <= set(segment_paths(folder)):
             return [segment for path in listed if (segment := opened[path])]
 
 
@@ -107,6 +111,9 @@ class Cache:
     @property
     def features(self) -> Path:
         return self.root / "features"
+
+    def feature_folders(self) -> list[Path]:
+        return visible(self.features, f"[^.].*-{KEY}")
 
     def feature_folder(self, spec: Spec) -> Path:
         return self.features / spec.key
@@ -145,7 +152,9 @@ class Cache:
         self._registration(workspace).unlink(missing_ok=True)
 
     def workspaces(self) -> list[Path]:
-        return sorted(Path(read_record(path, "workspace")["path"]) for path in visible(self.root / "workspaces"))
+        return sorted(
+            Path(read_record(path, "workspace")["path"]) for path in visible(self.root / "workspaces", f"{KEY}.json")
+        )
 
     def _registration(self, workspace: Path) -> Path:
         return self.root / "workspaces" / f"{text_key(str(workspace))}.json"

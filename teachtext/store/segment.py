@@ -15,6 +15,7 @@ from teachtext.base.files import FORMATS, KEY_BYTES, check_format, staged, uniqu
 
 CHECKSUM_BYTES = 4
 SEGMENT_BYTES = 64 << 20
+UNSTORABLE = "gave values that are NaN or too large for float16; try --precision float32, or another checkpoint"
 
 
 class Rows(NamedTuple):
@@ -31,19 +32,20 @@ class DamagedSegmentError(Exception):
     """A file of a segment is missing or does not match its checksum."""
 
 
+def storable(rows: Rows) -> bool:
+    with np.errstate(over="ignore"):
+        return bool(np.isfinite(rows.values.astype(np.float16, copy=False)).all())
+
+
 def write_segment(folder: Path, items: Mapping[str, Rows], failed: Mapping[str, str]) -> None:
     """Store items by key, and the reasons why others failed, as a new segment of `folder`."""
     import zarr
     from zarr.codecs import Crc32cCodec
 
     filled = [rows for rows in items.values() if len(rows.values)] or [ABSENT]
-    with np.errstate(over="ignore"):
-        values = np.concatenate([rows.values for rows in filled], dtype="<f2")
-    if not np.isfinite(values).all():
-        raise EncoderError(
-            f"The encoder {folder.name} gave values that are NaN or too large for float16, so they were not stored. "
-            "Try --precision float32, or another checkpoint."
-        )
+    if not all(map(storable, filled)):
+        raise EncoderError(f"{folder.parent.name} {UNSTORABLE}.")
+    values = np.concatenate([rows.values for rows in filled], dtype="<f2")
     arrays = {
         "keys": np.frombuffer(bytes.fromhex("".join(items)), np.uint8).reshape(-1, KEY_BYTES),
         "offsets": np.cumsum([0, *(len(rows.values) for rows in items.values())], dtype="<i8"),

@@ -11,21 +11,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from teachtext.base.files import unique_name, visible
+from teachtext.base.errors import InputError
+from teachtext.base.files import KEY, UNIQUE, unique_name, visible
 from teachtext.base.fingerprints import merge_records
 from teachtext.base.progress import progress_bar
-from teachtext.store.cache import Cache, Feature, set_aside
+from teachtext.store.cache import Cache, Feature, segment_paths, set_aside
 from teachtext.store.segment import SEGMENT_BYTES, DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
 
 # Anything younger may belong to a job that is still running.
 ABANDONED_SECONDS = 24 * 3600
-HIDDEN = (".tmp-", ".damaged-", ".deleted-")
+HIDDEN = rf"\.(tmp|damaged|deleted)-{UNIQUE}(\.zarr)?"
 
 
 def verify(cache: Cache) -> dict[str, Any]:
     """Read every chunk. A damaged segment is set aside, so that the next extract computes its items again."""
-    paths = [path for folder in visible(cache.features) for path in visible(folder / "segments")]
+    if not cache.features.is_dir():
+        raise InputError(f"There are no features in {cache.root}. Give the --workspace or --cache that extract used.")
+    paths = [path for folder in cache.feature_folders() for path in segment_paths(folder)]
     damaged = []
     with progress_bar("verifying", len(paths), "segment") as bar:
         for path in paths:
@@ -42,7 +45,7 @@ def verify(cache: Cache) -> dict[str, Any]:
 def compact(cache: Cache) -> dict[str, int]:
     """Merge each feature's small segments, and each folder's records of file hashes."""
     merged = written = 0
-    for folder in visible(cache.features):
+    for folder in cache.feature_folders():
         for group in _groups(Feature(folder).segments):
             try:
                 items = {key: rows for segment in reversed(group) for key, rows in _items(segment)}
@@ -84,12 +87,13 @@ def prune(cache: Cache, in_use: Callable[[], Iterable[Spec]], delete: bool) -> l
         }
 
     used = used_folders()
-    places = ("", "features/", "features/*/", "features/*/segments/", "encoders/", "fingerprints/*/")
-    hidden = [path for place in places for kind in HIDDEN for path in cache.root.glob(f"{place}{kind}*")]
+    places = [cache.root, cache.features, cache.root / "encoders", *visible(cache.fingerprints, KEY)]
+    places += [place for folder in cache.feature_folders() for place in (folder, folder / "segments")]
+    hidden = [path for place in places for path in visible(place, HIDDEN)]
     young = {path for path in hidden if not _abandoned(path)}
     busy = {parent for path in young for parent in path.parents}
-    unused = [path for path in visible(cache.features) if path not in used and path not in busy]
-    unused += [path for path in visible(cache.root / "encoders") if path not in used and _abandoned(path)]
+    unused = [path for path in cache.feature_folders() if path not in used and path not in busy]
+    unused += [path for path in visible(cache.root / "encoders", KEY) if path not in used and _abandoned(path)]
     leftovers = [path for path in hidden if path not in young and not set(path.parents) & set(unused)]
     found = {path: {"path": str(path), "reason": "unused", "bytes": _size(path)} for path in unused}
     found.update({path: {"path": str(path), "reason": "left over", "bytes": _size(path)} for path in leftovers})
@@ -138,7 +142,7 @@ def _restore(hidden: Path, path: Path) -> None:
         hidden.rename(path)
     except OSError:  # The job that wants it has begun the folder again.
         (path / "segments").mkdir(exist_ok=True)
-        for segment in visible(hidden / "segments"):
+        for segment in segment_paths(hidden):
             segment.rename(path / "segments" / segment.name)
 
 

@@ -1,6 +1,7 @@
 """Which features a model reads and in what shape: all that is needed to build it again."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -9,6 +10,8 @@ from teachtext.datasets.catalog import Pins
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 from teachtext.train.config import ZERO_SHOT, TrainConfig
+
+log = logging.getLogger(__name__)
 
 # These modalities go through NetVLAD, by default with TeachText's cluster counts for MSR-VTT. Others are averaged.
 SEQUENCE_CLUSTERS = {"sound": 8, "speech": 19, "ocr": 43}
@@ -43,6 +46,10 @@ class Architecture:
     experts: tuple[Input, ...]
     width: int = 0
 
+    @property
+    def pins(self) -> Pins:
+        return Pins({own.name: own.spec for own in self.experts}, {self.text.name: self.text.spec})
+
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
@@ -53,9 +60,18 @@ class Architecture:
 
 
 def choose_architecture(
-    dataset: str, pins: Pins, cache: Cache, config: TrainConfig, text: str | None, experts: Sequence[str]
+    dataset: str,
+    pins: Pins,
+    cache: Cache,
+    config: TrainConfig,
+    text: str | None = None,
+    experts: Sequence[str] = (),
+    training: Collection[str] = (),
 ) -> Architecture:
-    """Without a choice, a model reads every expert that has rows, and the aligned tower or else the first text."""
+    """Without a choice, a model reads the aligned tower or else the first text, and every expert that it can learn.
+
+    `training` holds the keys of the training videos.
+    """
     for flag, names, pinned in (("text", [text] if text else [], pins.text), ("experts", experts, pins.experts)):
         if unknown := [name for name in names if name not in pinned]:
             raise MissingFeaturesError(
@@ -68,13 +84,22 @@ def choose_architecture(
     text = text or next(iter([*pins.aligned(), *pins.text]), None)
     if text is None:
         raise MissingFeaturesError(f"{dataset!r} has no text embedding. Run: teachtext extract {dataset} --text gpt2")
-    inputs = [_expert(name, pins.experts[name], cache, config) for name in dict.fromkeys(experts or pins.experts)]
-    empty = [own.name for own in inputs if not own.width]
-    if (experts and empty) or len(empty) == len(inputs):
+    inputs, unlearnable = [], []
+    for name in dict.fromkeys(experts or pins.experts):
+        feature, spec = cache.open(pins.experts[name]), pins.experts[name]
+        coverage = feature.coverage(training)
+        # What no training video has would be scored with random weights. What is still missing, loading names.
+        if coverage["cached"] + coverage["missing"] < 2:
+            unlearnable.append(name)
+        else:
+            inputs.append(_expert(name, spec, feature.width, config))
+    if not inputs or (experts and unlearnable):
         raise MissingFeaturesError(
-            f"No video of {dataset!r} has features from the experts {some(empty)}. "
+            f"Fewer than two training videos of {dataset!r} have these experts ({some(unlearnable)}). "
             f"Choose other --experts, or see: teachtext status {dataset}"
         )
+    if unlearnable:
+        log.warning("The model leaves out %s, which fewer than two training videos have.", some(unlearnable, 20))
     spec = pins.text[text]
     tokens: dict[str, Any] = {
         "keep": "first",
@@ -86,13 +111,12 @@ def choose_architecture(
         model=config.model,
         text=Input(name=text, spec=spec, width=cache.open(spec).width, **(tokens if spec.modality == "tokens" else {})),
         # In order of width, experts of one shape are neighbours and share a batched product.
-        experts=tuple(sorted((own for own in inputs if own.width), key=lambda own: (own.pooled_width, own.name))),
+        experts=tuple(sorted(inputs, key=lambda own: (own.pooled_width, own.name))),
         width=config.width,
     )
 
 
-def _expert(name: str, spec: Spec, cache: Cache, config: TrainConfig) -> Input:
-    width = cache.open(spec).width
+def _expert(name: str, spec: Spec, width: int, config: TrainConfig) -> Input:
     if spec.modality not in SEQUENCE_CLUSTERS:
         return Input(name=name, spec=spec, width=width)
     return Input(

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from teachtext.base.errors import MissingFeaturesError, some
+from teachtext.base.errors import InputError, MissingFeaturesError, some
 from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Clip
 from teachtext.store.cache import Cache, Feature
@@ -69,12 +69,13 @@ class Examples:
 
 @dataclass(frozen=True)
 class Loader:
-    """Loads what one architecture reads. `dataset` is a name for messages."""
+    """Loads what one architecture reads. `dataset`, and `run` if it is a finished run's, are names for messages."""
 
     cache: Cache
     architecture: Architecture
     memory: Memory
     dataset: str
+    run: str | None = None
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -95,8 +96,7 @@ class Loader:
         for expert, feature in zip(self.architecture.experts, self.features, strict=True):
             if missing := set(feature.missing(key for key in keys if key)):
                 names = {clip.video.name: None for clip in clips if clip.video.key in missing}
-                frames = f" --frames {count}" if (count := expert.spec.settings.get("frames")) else ""
-                raise self._missing(expert, "videos", list(names), f"--experts {expert.name}{frames}")
+                raise self._missing(expert, "videos", list(names))
             failed.update(feature.failed)
             experts.append(self._ragged(expert, feature, keys, clips))
         whole = torch.tensor([key not in failed for key in keys], device=self.memory.device)
@@ -108,7 +108,7 @@ class Loader:
         text_of = [positions.setdefault(caption, len(positions)) for clip in clips for caption in clip.captions]
         keys, feature = [text_key(caption) for caption in positions], self.cache.open(text.spec)
         if missing := [repr(own) for own, key in zip(positions, keys, strict=True) if not feature.lengths.get(key)]:
-            raise self._missing(text, "captions", missing, f"--text {text.name}")
+            raise self._missing(text, "captions", missing)
         counts = torch.tensor([len(clip.captions) for clip in clips])
         return Queries(
             texts=self._ragged(text, feature, keys),
@@ -131,18 +131,20 @@ class Loader:
             self.memory.place(values), torch.from_numpy(starts), torch.from_numpy(lengths), self.memory.device
         )
 
-    def _missing(self, own: Input, kind: str, names: list[str], options: str) -> MissingFeaturesError:
-        remedy = f"Run: teachtext extract {self.dataset} {options}"
+    def _missing(self, own: Input, kind: str, names: list[str]) -> MissingFeaturesError:
+        remedy = f"Run: teachtext extract {self.dataset}" + (f" --run {self.run}" if self.run else "")
+        if own.spec.is_imported:
+            remedy = "They were imported: import a file that has them all, and train on that."
         return MissingFeaturesError(
             f"{len(names)} {kind} of {self.dataset!r} lack the {own.name} features that this model reads, such as "
-            f"{some(names, 2)}. {'Import them.' if own.spec.is_imported else remedy}"
+            f"{some(names, 2)}. {remedy}"
         )
 
 
 def report_left_out(gallery: Gallery, purpose: str) -> list[str]:
     if names := gallery.left_out():
         log.warning(
-            "Left out of %s, having failed or having none of the model's experts (%d): %s",
+            "Left out of %s (%d), since the video failed, lacks the model's experts or ends before the caption: %s",
             *(purpose, len(names), some(names, 20)),
         )
     return names
@@ -150,8 +152,15 @@ def report_left_out(gallery: Gallery, purpose: str) -> list[str]:
 
 def part_of(rows: Rows, clip: Clip, modality: str) -> np.ndarray:
     """The rows from a clip's start to its end. A clip that falls between two frames gets the nearer one."""
-    if rows.times is None or (clip.start is None and clip.end is None):
+    if not clip.start and clip.end is None:
         return rows.values
+    if rows.times is None:
+        if clip.start == clip.end:  # Search asks about single moments, and this expert holds at all of them.
+            return rows.values
+        raise InputError(
+            f"A caption of {clip.video.name} has a start or an end, but an imported expert has no times to select by. "
+            "Import it again with --rate, or leave it out with --experts."
+        )
     start, end = clip.start or 0.0, np.inf if clip.end is None else clip.end
     distance = np.maximum(start - rows.times, rows.times - end)
     if (distance <= 0).any() or modality in SPARSE_MODALITIES:

@@ -20,7 +20,7 @@ def evaluate(run: Run, dataset: Dataset, split: str, cache: Cache, memory: Memor
     if split not in SPLITS:
         raise InputError(f"There is no split {split!r}. Use one of: {', '.join(SPLITS)}.")
     refuse_leak(f"The run {run.name!r}", run.seen(), dataset, split)
-    loader = Loader(cache, run.architecture, memory, dataset.name)
+    loader = Loader(cache, run.architecture, memory, dataset.name, run.name)
     examples, left_out = loader.examples(dataset.clips(split), f"the {split} split")
     if examples is None:
         raise InputError(

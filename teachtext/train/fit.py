@@ -77,6 +77,9 @@ class Fit:
         return examples, validation
 
     def _embedded(self, teacher: Run, student: Examples, memory: Memory) -> Teacher:
-        loader, clips = Loader(self.cache, teacher.architecture, memory, self.run.dataset), student.gallery.clips
+        loader, clips = (
+            Loader(self.cache, teacher.architecture, memory, self.run.dataset, teacher.name),
+            student.gallery.clips,
+        )
         examples = Examples(loader.gallery(clips), loader.queries(clips))
         return Teacher.embed(load_model(teacher, memory.device), examples, memory)

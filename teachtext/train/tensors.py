@@ -38,9 +38,12 @@ class Memory:
 
     def place(self, tensor: Tensor) -> Tensor:
         """Move to the device, if that leaves room to train."""
-        if self.device.type == "cuda" and tensor.nbytes <= torch.cuda.mem_get_info(self.device)[0] // 3:
-            return tensor.to(self.device)
-        return tensor
+        if self.device.type != "cuda":
+            return tensor
+        idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return (
+            tensor.to(self.device) if tensor.nbytes <= (torch.cuda.mem_get_info(self.device)[0] + idle) // 3 else tensor
+        )
 
 
 def _free_memory() -> int:

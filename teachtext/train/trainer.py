@@ -47,7 +47,7 @@ class Trainer:
         fits = []
         for name, config in configs.items():
             run = self._plan(name, config, text, experts)
-            own = [] if teachers is None else self._teachers(teachers, config, experts)
+            own = [] if teachers is None else self._teachers(name, teachers, config, experts)
             fits.append(self._fit(replace(run, teachers={teacher.name: teacher.identity for teacher in own}), own))
         wanted = [fit for fit in fits if not self._is_done(fit.run)]
         needed = {teacher.name: teacher for fit in wanted for teacher in fit.teachers}.values()
@@ -75,7 +75,13 @@ class Trainer:
 
     def _plan(self, name: str, config: TrainConfig, text: str | None, experts: Sequence[str]) -> Run:
         dataset, splits = self.dataset.name, self._splits
-        architecture = choose_architecture(dataset, self._pins, self.cache, config, text, experts)
+        if config.learns and len(splits.training) < 2:
+            raise InputError(
+                f"Training needs at least two captioned videos in the train split, and {dataset!r} has "
+                f"{len(splits.training)}. Run: teachtext extract {dataset} --captions FILE"
+            )
+        keys = [clip.video.key for clip in splits.training if clip.video.key]
+        architecture = choose_architecture(dataset, self._pins, self.cache, config, text, experts, keys)
         run = Run(
             folder=self.runs.folder(name),
             dataset=dataset,
@@ -85,11 +91,6 @@ class Trainer:
         )
         if not config.learns:
             return replace(run, data=dataset)
-        if len(splits.training) < 2:
-            raise InputError(
-                f"Training needs at least two captioned videos in the train split, and {dataset!r} has "
-                f"{len(splits.training)}. Run: teachtext extract {dataset} --captions FILE"
-            )
         failed = {key for expert in architecture.experts for key in self.cache.open(expert.spec).failed}
         clips = [
             [(clip.video.key, *clip[1:]) for clip in split if clip.video.key not in failed]
@@ -97,10 +98,10 @@ class Trainer:
         ]
         return replace(run, data=digest([dataset, clips]))
 
-    def _teachers(self, names: Sequence[str], config: TrainConfig, experts: Sequence[str]) -> list[Run]:
+    def _teachers(self, student: str, names: Sequence[str], config: TrainConfig, experts: Sequence[str]) -> list[Run]:
         if not config.learns:
             raise InputError("A zero-shot model has no weights to teach. Choose another --model for the student.")
-        runs = self.runs.names() if names else []
+        runs = set(self.runs.names() if names else ()) - {student}
         names = names or [*self._pins.text, *([ZERO_SHOT] if self._pins.aligned() else [])]
         teachers = [
             self.runs.finished(name) if name in runs else self._teacher(name, config, experts) for name in names

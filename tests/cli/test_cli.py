@@ -60,6 +60,13 @@ def test_options_come_from_the_config_file_unless_typed(run, workspace, tmp_path
     assert "'epoch', which is no option" in run("train", "toy", "--config", config, status=2)
 
 
+def test_a_repeated_option_adds_names_and_refuses_a_second_path(run, workspace):
+    fill(workspace)
+    summary = run("train", "toy", "--name=r", "--experts=look", "--experts=move", "--epochs=1", "--width=4", "--json")
+    assert summary["experts"] == ["move", "look"]
+    assert "give it once" in run("extract", "d", "--videos=a", "--videos=b", status=2)
+
+
 def test_the_demo_tests_on_combinations_that_it_does_not_train_on(tmp_path):
     count = draw_clips(tmp_path / "clips", tmp_path / "captions.csv")
     rows = read_captions(tmp_path / "captions.csv")

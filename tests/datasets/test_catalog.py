@@ -37,8 +37,9 @@ def test_an_older_snapshot_stays_readable(tmp_path):
 
 def test_pins_keep_their_order_when_one_is_changed_or_removed(tmp_path):
     catalog = Catalog(tmp_path)
-    for label in ("experts/z", "experts/hf:org/a", "experts/gone", "text/z"):
+    for label in ("experts/z", "experts/hf:org/a", "experts/gone"):
         catalog.pin("pets", label, spec("old"))
+    catalog.pin("pets", "text/z", replace(spec("old"), modality="sentence"))
     catalog.pin("pets", "experts/gone", None)
     assert catalog.pins("pets").aligned() == ["z"]
     catalog.pin("pets", "experts/z", spec("new"))

@@ -120,7 +120,7 @@ def test_the_same_file_is_never_read_stale_and_never_stored_twice(workspace, tmp
     source = npz(tmp_path / "a.npz", {"x": TABLE, "y": -TABLE})
     for ids, key, expected in [(IDS, "x", TABLE[0]), (IDS, "y", -TABLE[0]), (IDS[::-1], "y", -TABLE[2])]:
         write(tmp_path, {"ids.txt": "\n".join(ids)})
-        workspace.import_("d", source, key=key, ids=tmp_path / "ids.txt")
+        workspace.import_("d", source, name="a", key=key, ids=tmp_path / "ids.txt")
         np.testing.assert_equal(stored(workspace, "experts/a")["007"].values, expected)
     before = files_in(workspace.cache.root)
     workspace.import_("another", source, key="y", ids=tmp_path / "ids.txt")

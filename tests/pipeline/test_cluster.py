@@ -2,12 +2,17 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
 from collections import Counter
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
+from distributed import Client
 from safetensors.torch import load_file
 
 from teachtext import Workspace
@@ -30,7 +35,6 @@ def scheduler(jobs, tmp_path):
     address = json.loads(file.read_text())["address"]
     command = ("-m", "dask", "worker", address, *LOOPBACK, "--nthreads=1", "--no-nanny")
     workers = [jobs.python(*command, seconds=0.05, **quiet) for _ in range(2)]
-    from distributed import Client
 
     with Client(address, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=120)
@@ -71,7 +75,6 @@ def test_local_worker_processes_share_the_work_and_end_with_the_job(jobs):
     jobs.finish(jobs.start(*jobs.extract, "--workers", 2, seconds=0.05))
     jobs.assert_whole()
     assert len(set(jobs.events("frame"))) == 2
-    import psutil
 
     def running(pid):
         return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -100,18 +103,30 @@ def test_a_dataset_is_not_used_until_its_last_shard_has_run(jobs, workspace):
     jobs.assert_whole()
 
 
+def test_status_shows_new_videos_that_wait_for_a_shard(jobs, workspace, clips):
+    workspace.extract("d", videos=clips.videos, experts=jobs.options["experts"])
+    for index in range(8):
+        shutil.copy(jobs.options["videos"] / f"{index}.mp4", clips.videos)
+    for shard, expected in (("0/2", (6, 8)), ("1/2", (14, 0))):
+        workspace.extract("d", shard=shard)
+        (status,) = workspace.status("d")["datasets"]
+        assert (status["videos"], status["changed_videos"]) == expected
+
+
 @pytest.mark.parametrize("text", ["4/4", "1", "-1/4", "0/0", "a/b"])
 def test_a_wrong_shard_is_refused(text):
     with pytest.raises(InputError, match="from 0 to N - 1"):
         Shard.parse(text)
 
 
-def test_workers_that_share_a_machine_take_a_gpu_and_a_share_of_the_cores_each(monkeypatch):
+def test_workers_that_share_a_machine_take_a_gpu_and_a_share_of_the_cores_each(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setattr(worker, "_affinity", lambda: list(range(32)))
     monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
-    monkeypatch.setattr(worker.Job, "_seat", (2, 4))
-    job = worker.Job(name="job", compute=Compute())
+    monkeypatch.setattr(worker, "get_worker", lambda: SimpleNamespace(name="late", address="tls://127.0.0.1:1"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert [worker.take_seat.__wrapped__(worker._hardware()) for _ in range(2)] == [0, 1]  # Two came earlier.
+    job = worker.Job(name="job", compute=Compute(slurm={"processes": 4}))
     assert (Compute().local_workers(), job.device, job.cores) == (4, "cuda:2", 8)
     assert Compute(device="cuda:1").local_workers() == 1
 

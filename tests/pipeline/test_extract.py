@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from teachtext import Workspace
-from teachtext.base.errors import EncoderError, InputError
+from teachtext.base.errors import EncoderError, InputError, MissingFeaturesError
 from teachtext.base.files import text_key
 from teachtext.pipeline import video_task
 from tests import tiny
@@ -128,7 +128,9 @@ def test_an_encoder_that_cannot_load_does_not_stay_pinned(workspace, encoders, f
     assert computed(workspace.extract("d")) == [0, 0]
 
 
-@pytest.mark.parametrize("options", [{"experts": "nope"}, {"text": "nope"}, {"text": "w2v"}, {"frames": 0}])
+@pytest.mark.parametrize(
+    "options", [{"experts": "nope"}, {"text": "nope"}, {"text": "w2v"}, {"frames": 0}, {"expert": "x"}, {"drop": "x"}]
+)
 def test_wrong_options_are_refused_and_make_no_dataset(workspace, clips, encoders, options):
     with pytest.raises(InputError):
         workspace.extract("d", videos=clips.videos, **{"experts": encoders.dinov2, **options})
@@ -156,3 +158,32 @@ def test_the_manual_s_lines_read_the_cache_with_zarr_alone(workspace, clips, enc
     found, times = names["read"](folder, clips.videos / "green.mp4")
     np.testing.assert_array_equal(found, values(workspace, "d", f"experts/{encoders.siglip}")["green.mp4"])
     assert len(times) == len(found)
+
+
+def test_a_run_gets_its_own_features_for_new_videos(workspace, clips, encoders, first, tmp_path):
+    workspace.train("d", name="run", epochs=1, width=4)
+    tiny.write_video(clips.videos / "new.mp4", colour=(90, 10, 140))
+    workspace.extract("d", frames=2)
+    with pytest.raises(MissingFeaturesError, match="teachtext extract d --run run"):
+        workspace.search("d", "purple", run="run")
+    assert computed(workspace.extract("d", run="run")) == [0, 1, 0]
+    assert computed(workspace.extract("other", videos=clips.videos, run="run")) == [0, 0]
+    assert [len(workspace.search(name, "purple", run="run")) for name in ("d", "other")] == [7, 7]
+
+
+def test_a_dropped_encoder_is_no_longer_computed(workspace, encoders, first):
+    workspace.extract("d", experts=encoders.dinov2, drop=encoders.siglip)
+    assert list(workspace.extract("d")["features"]) == [f"experts/{encoders.dinov2}"]
+
+
+def test_without_their_file_captions_follow_a_renamed_video_and_are_never_dropped(workspace, clips, first):
+    clips.captions.unlink()
+    (clips.videos / "red.mp4").rename(clips.videos / "renamed.mp4")
+    workspace.extract("d")
+    assert [own.text for own in workspace.datasets.load("d").captions if own.video == "renamed.mp4"] == [
+        "a red screen",
+        "it is all red",
+    ]
+    (clips.videos / "green.mp4").unlink()
+    with pytest.raises(InputError, match="would be lost"):
+        workspace.extract("d")

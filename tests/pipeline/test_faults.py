@@ -5,10 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from teachtext.experts import decoders
+from tests import plain
 from tests.synthetic import fill
 
 # Forks one extraction after another from a process that has done the imports, and kills each at a random moment.
@@ -103,6 +107,41 @@ def test_an_interrupted_extraction_saves_its_finished_videos(jobs, number):
     job.send_signal(number)
     assert "Finished work is saved" in jobs.finish(job, status=130)
     assert 0 < assert_a_rerun_computes_only_what_is_missing(jobs)[0] <= 34
+
+
+def test_worker_processes_save_when_every_process_of_the_job_is_terminated(jobs):
+    job = jobs.start(*jobs.extract, "--workers=2", seconds=0.3)
+    jobs.wait_until(lambda: len(jobs.events("frame")) >= 12)
+    for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    jobs.finish(job, status=130)
+    assert 0 < assert_a_rerun_computes_only_what_is_missing(jobs)[0] <= 36
+
+
+def test_a_hanging_decoder_does_not_hold_up_saving_or_stopping(jobs):
+    script = (
+        "import sys; from teachtext.cli import main; from teachtext.experts import decoders; from tests import plain; "
+        f"plain.register(); decoders.COMMAND = [sys.executable, '-c', {FAULTY_DECODER!r}]; main()"
+    )
+    job = jobs.python("-c", script, *jobs.extract, **PIPES)
+    jobs.wait_until(lambda: len(jobs.events("frame")) >= 26)  # The 13 videos before the one that hangs.
+    time.sleep(2)
+    job.terminate()
+    assert "did not stop in time" not in jobs.finish(job, status=130)
+    assert counts(jobs.workspace.status("d")["datasets"][0], "cached")[0] >= 13
+
+
+def test_a_video_whose_features_are_not_finite_fails_alone(jobs, workspace, monkeypatch):
+    encode = plain.Colours.encode
+
+    def overflowing(self, samples):
+        return [own._replace(values=own.values * (1e6 if own.values[0, 0] < 3 else 1)) for own in encode(self, samples)]
+
+    monkeypatch.setattr(plain.Colours, "encode", overflowing)
+    result = workspace.extract("d", **jobs.options)
+    assert [(own["video"], "float16" in own["reason"]) for own in result["failures"]] == [("0.mp4", True)]
+    assert counts(result, "computed") == [39, 80]
 
 
 def test_a_terminated_training_saves_its_state(jobs, workspace):

@@ -16,7 +16,7 @@ from teachtext.store.segment import ABSENT, Rows
 from tests.synthetic import QUICK, fill, spec
 
 SPEC = spec("numbers")
-KEYS = [text_key(str(number)) for number in range(150)]
+KEYS = [text_key(str(number)) for number in range(80)]
 
 
 def write(cache, number):
@@ -44,6 +44,7 @@ def test_a_writer_and_reader_lose_nothing_beside_two_processes_that_compact(work
         f"import os, teachtext, zarr; workspace = teachtext.Workspace({str(workspace.path)!r}); print(flush=True)\n"
         f"while not os.path.exists({str(tmp_path / 'stop')!r}): workspace.cache_compact(); workspace.cache_verify()"
     )
+    write(workspace.cache, 0)
     others = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(2)]
     try:
         for other in others:
@@ -101,12 +102,30 @@ def test_prune_spares_a_feature_that_a_job_pins_meanwhile(workspace):
 
 def test_prune_removes_what_killed_jobs_left_but_not_what_is_being_written(workspace):
     write(workspace.cache, 0)
-    old, new = (workspace.cache.feature_folder(SPEC) / "segments" / name for name in (".tmp-old", ".tmp-new"))
+    old, new = (
+        workspace.cache.feature_folder(SPEC) / "segments" / name for name in (".tmp-1-00000000", ".tmp-2-00000000")
+    )
     old.mkdir()
     new.mkdir()
     os.utime(old, (0, 0))
-    assert pruned(workspace.cache_prune(delete=True)) == [".tmp-old"]
+    assert pruned(workspace.cache_prune(delete=True)) == [".tmp-1-00000000"]
     assert (old.exists(), new.exists(), len(workspace.cache.open(SPEC).segments)) == (False, True, 1)
+
+
+def test_upkeep_leaves_other_people_s_files_alone(workspace):
+    write(workspace.cache, 0)
+    root = workspace.cache.root
+    theirs = [root / name for name in ("features/msrvtt/resnet.h5", "features/README", "encoders/mine/a", ".tmp-notes")]
+    for path in theirs:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        for own in (path, path.parent):
+            os.utime(own, (0, 0))
+    (workspace.cache.feature_folder(SPEC) / "segments/Thumbs.db").touch()
+    assert workspace.cache_verify() == {"segments": 1, "damaged": []}
+    assert workspace.cache_compact()["merged"] == 0
+    assert pruned(workspace.cache_prune(delete=True)) == [SPEC.key]
+    assert all(path.exists() for path in theirs)
 
 
 AS_USERS = """

@@ -106,9 +106,9 @@ def plain_relations(model, units, spans):
 def plain_scores(model, text, videos):
     ends = torch.tensor(model.layout.widths).cumsum(0).tolist()
     spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-    h = plain_pool(model.text_pool, text)
+    h, projection = plain_pool(model.text_pool, text), model.text_projection
     t = [
-        plain_gate(model.text_gate, m, span, {i: model.text_projection(x)[span] for i, x in h.items()})
+        plain_gate(model.text_gate, m, span, {i: (projection.weight @ x + projection.bias)[span] for i, x in h.items()})
         for m, span in enumerate(spans)
     ]
     z = [plain_linear(model.projection, m, spans[m], plain_pool(pool, videos[m])) for m, pool in enumerate(model.pools)]

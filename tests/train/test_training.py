@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from teachtext.base.errors import InputError, LeakError, MissingFeaturesError
 from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Caption, Clip, Video
-from teachtext.store.segment import Rows
+from teachtext.store.segment import ABSENT, Rows
 from teachtext.train import loop, step, tensors
 from teachtext.train.data import part_of
 from tests.synthetic import EXPERTS, QUICK, fill, spec
@@ -193,7 +193,7 @@ def test_videos_that_failed_or_lack_every_expert_are_left_out_by_name(workspace,
     captions = [*toy.captions, Caption(bad.name, toy.captions[0].text)]
     workspace.datasets.save(replace(toy, videos=[*toy.videos, bad], captions=captions))
     workspace.train("toy", name="run", experts="hear", **QUICK)
-    with pytest.raises(MissingFeaturesError, match=r"bad\.mp4.*teachtext extract toy --experts hear"):
+    with pytest.raises(MissingFeaturesError, match=r"bad\.mp4.*teachtext extract toy --run run"):
         workspace.evaluate("run")
     workspace.cache.write(spec("hear", EXPERTS["hear"][0]), {}, {bad.key: "cut short"})
     (result,) = workspace.evaluate("run")
@@ -225,6 +225,7 @@ def test_a_timed_caption_selects_its_own_rows(start, end, modality, expected):
         ({"model": "bert"}, "Use one of moee"),
         ({"epoch": 3}, "no training option 'epoch'"),
         ({"text": "gpt2"}, "teachtext extract toy --text gpt2"),
+        ({"text": ["words", "pieces"]}, "one text embedding"),
         ({"model": "zero-shot", "text": "words"}, "one aligned expert"),
         ({"device": "tpu"}, "no device 'tpu'"),
     ],
@@ -233,6 +234,25 @@ def test_wrong_options_are_named_and_take_no_run_name(workspace, toy, options, m
     with pytest.raises((InputError, MissingFeaturesError), match=message):
         workspace.train("toy", name="run", **options)
     assert workspace.runs.names() == []
+
+
+def test_an_expert_that_no_training_video_has_is_not_scored_with_random_weights(workspace, toy):
+    items = {own.key: Rows(np.ones((1, 4)), np.zeros(1)) if own.split == "test" else ABSENT for own in toy.videos}
+    workspace.cache.write(spec("rare"), items)
+    workspace.datasets.pin("toy", "experts/rare", spec("rare"))
+    assert sorted(workspace.train("toy", name="run", **QUICK)["experts"]) == sorted(EXPERTS)
+    with pytest.raises(MissingFeaturesError, match="Fewer than two training videos"):
+        workspace.train("toy", name="asked", experts="experts/look,rare", **QUICK)
+
+
+def test_a_timed_caption_is_refused_for_rows_without_times():
+    with pytest.raises(InputError, match="--rate"):
+        part_of(Rows(np.ones((3, 2))), Clip(Video("a", "a"), 1.0, 2.0), "features")
+
+
+def test_a_student_may_have_the_name_of_a_teacher_s_embedding(workspace, toy):
+    first, again = (workspace.distill("toy", name="words", teachers="words,pieces", **QUICK) for _ in range(2))
+    assert first == again
 
 
 @pytest.mark.gpu

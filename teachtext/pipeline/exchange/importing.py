@@ -83,6 +83,8 @@ def import_features(catalog: Catalog, cache: Cache, dataset: str, source: Path, 
         catalog.save(result)
         cache.register(catalog.root.parent)
         for label, staged in job.staged.items():
+            if job.pins.get(label, staged.spec) != staged.spec:
+                log.warning("This replaces the dataset's %s. To keep both, import one under another --name.", label)
             catalog.pin(dataset, label, staged.spec)
             staged.commit(cache)
     except InputError as error:
@@ -107,7 +109,9 @@ class Import:
         options, dataset = self.options, self.before
         options.refuse(["only"], f"{path}, which is no archive,")
         with open_source(path, options.key, options.ids) as source:
-            name = options.name or source.about.get("name") or (path.name if path.is_dir() else path.stem)
+            name = (
+                options.name or source.about.get("name") or options.key or (path.name if path.is_dir() else path.stem)
+            )
             modality = options.modality or source.about.get("modality", "features")
             if modality not in MODALITIES:
                 raise InputError(f"There is no modality {modality!r}. Use one of: {', '.join(MODALITIES)}.")

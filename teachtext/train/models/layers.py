@@ -95,6 +95,27 @@ class Pool(nn.Module):
         return self.vlad(values, rows.mask) if self.vlad else values[:, 0]
 
 
+class WideLinear(nn.Linear):
+    """A linear layer that, on a CPU, writes each step's weight gradient over the last one.
+
+    The text projection holds most of a model's parameters, and fresh memory for its gradient costs more than the
+    product that fills it. So use the layer once in a step: its gradient does not accumulate.
+    """
+
+    gradient: Tensor | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda or not (self.training and torch.is_grad_enabled()):
+            return super().forward(x)
+
+        def store(upstream: Tensor) -> None:
+            self.weight.grad = self.gradient = torch.mm(upstream.T.float(), x.detach(), out=self.gradient)
+
+        y = nn.functional.linear(x, self.weight.detach(), self.bias)
+        y.register_hook(store)
+        return y
+
+
 class BlockLinear(nn.Module):
     """A linear layer for each expert. Neighbours of one shape are stacked into one batched product."""
 

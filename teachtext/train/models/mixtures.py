@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, mish
 
 from teachtext.train.architecture import Architecture
-from teachtext.train.models.layers import BlockLinear, Gate, Layout, MaskedBatchNorm, Pool
+from teachtext.train.models.layers import BlockLinear, Gate, Layout, MaskedBatchNorm, Pool, WideLinear
 from teachtext.train.models.scorer import Embedding, Scorer
 from teachtext.train.tensors import Padded, Ragged
 
@@ -21,7 +21,7 @@ class Mixture(Scorer):
         super().__init__()
         self.layout = Layout(widths)
         self.text_pool = Pool(architecture.text)
-        self.text_projection = nn.Linear(architecture.text.pooled_width, sum(widths))
+        self.text_projection = WideLinear(architecture.text.pooled_width, sum(widths))
         self.text_gate = Gate(widths)
         self.text_weights = nn.Linear(architecture.text.pooled_width, len(widths))
         self.pools = nn.ModuleList(Pool(expert) for expert in architecture.experts)
