@@ -10,26 +10,26 @@ from teachtext.train.metrics import rank, summarize
 from teachtext.train.models.scorer import Embedding, Scorer
 from teachtext.train.tensors import Memory, Ragged, take
 
-BATCH = 512
-
 
 @torch.no_grad()
 def embed_texts(model: Scorer, texts: Ragged, memory: Memory) -> Embedding:
-    return _embed(lambda index: model.eval().encode_text(texts.take(index)), len(texts), memory)
+    # In order of length, a batch has little padding.
+    return _embed(lambda index: model.eval().encode_text(texts.take(index)), texts.lengths.argsort(stable=True), memory)
 
 
 @torch.no_grad()
 def embed_videos(model: Scorer, gallery: Gallery, memory: Memory) -> Embedding:
-    return _embed(lambda index: model.eval().encode_video(gallery.take(index)), len(gallery.clips), memory)
+    order = torch.arange(len(gallery.clips), device=memory.device)
+    return _embed(lambda index: model.eval().encode_video(gallery.take(index)), order, memory)
 
 
-def _embed(encode: Callable[[Tensor], Embedding], count: int, memory: Memory) -> Embedding:
+def _embed(encode: Callable[[Tensor], Embedding], order: Tensor, memory: Memory) -> Embedding:
     whole: Embedding = ()
-    for start in range(0, count, BATCH):
-        parts = encode(torch.arange(start, min(start + BATCH, count), device=memory.device))
-        whole = whole or tuple(memory.place(memory.zeros((count, *part.shape[1:]), part.dtype)) for part in parts)
+    for index in order.split(1024 if order.is_cuda else 256):
+        parts = encode(index)
+        whole = whole or tuple(memory.place(memory.zeros((len(order), *own.shape[1:]), own.dtype)) for own in parts)
         for tensor, part in zip(whole, parts, strict=True):
-            tensor[start : start + BATCH] = part
+            tensor[index.to(tensor.device)] = part.to(tensor.device)
     return whole
 
 
