@@ -73,7 +73,7 @@ def plain_stepper(plain, inputs, teachers, config, device):
 @click.option("--steps", default=5)
 def main(device, steps):
     torch.manual_seed(0)
-    device, config = choose_device(device), TrainConfig()
+    device, config = choose_device(device), TrainConfig(loss="max-margin")
     model = build_model(Architecture(model="ce+", text=TEXT, experts=EXPERTS, width=WIDTH)).to(device)
     plain = PlainCE(model, WIDTH).to(device)
     text, *experts = inputs = [random_rows(own, Memory(device, Path())) for own in (TEXT, *EXPERTS)]

@@ -28,7 +28,7 @@ class TrainConfig:
     learning_rate: float = option(1e-3, "AdamW's rate in the first epoch.", above=0)
     rate_decay: float = option(0.95, "Factor on the rate after each epoch.", above=0, most=1)
     weight_decay: float = option(1e-5, "Decoupled weight decay.", least=0)
-    loss: str = option("max-margin", "The ranking loss.", choices=LOSSES)
+    loss: str = option("infonce", "The ranking loss.", choices=LOSSES)
     margin: float = option(0.2, "Margin of max-margin.", least=0)
     scale: float = option(20.0, "Factor from scores to the logits of InfoNCE.", above=0)
     distill_weight: float = option(1.0, "Weight of the distillation loss, where there are teachers.", least=0)
