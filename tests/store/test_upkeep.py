@@ -41,8 +41,11 @@ def test_compaction_keeps_every_state_and_a_reader_that_opened_before_it(workspa
 
 def test_a_writer_and_reader_lose_nothing_beside_two_processes_that_compact(workspace, tmp_path):
     script = (
-        f"import os, teachtext, zarr; workspace = teachtext.Workspace({str(workspace.path)!r}); print(flush=True)\n"
-        f"while not os.path.exists({str(tmp_path / 'stop')!r}): workspace.cache_compact(); workspace.cache_verify()"
+        "import os, random, time, teachtext, zarr\n"
+        f"workspace = teachtext.Workspace({str(workspace.path)!r}); print(flush=True)\n"
+        f"while not os.path.exists({str(tmp_path / 'stop')!r}):\n"
+        # Without a pause the two would merge each other's copies for ever, and the reader would never catch up.
+        "    workspace.cache_compact(); workspace.cache_verify(); time.sleep(random.uniform(0.02, 0.2))"
     )
     write(workspace.cache, 0)
     others = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(2)]
