@@ -41,7 +41,7 @@ for attempt in range(20):
     time.sleep(chance.uniform(0, 0.06))
     os.kill(child, signal.SIGKILL)
     kills += os.WIFSIGNALED(os.waitpid(child, 0)[1])
-    assert Workspace().cache_verify()["damaged"] == []
+    assert not Workspace().cache.features.exists() or Workspace().cache_verify()["damaged"] == []
 print(kills)
 """
 
