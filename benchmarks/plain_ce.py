@@ -40,7 +40,7 @@ class PlainCE(nn.Module):
             return nn.ModuleList(nn.Sequential(layer, nn.BatchNorm1d(width)) for layer in layers)
 
         text = source.text_projection
-        self.text_vlad = NetVLAD(source.text_pool.vlad)
+        self.text_vlad = NetVLAD(source.text_pool.pools[0].vlad)
         self.text = nn.ModuleList(map(linear, text.weight.split(width), text.bias.split(width)))
         self.text_gates = with_norm(unstacked(source.text_gate.linear, width))
         self.weights = linear(source.text_weights.weight, source.text_weights.bias)

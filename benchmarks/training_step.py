@@ -17,8 +17,8 @@ from teachtext.train.config import TrainConfig
 from teachtext.train.data import Examples, Gallery, Queries
 from teachtext.train.losses import max_margin
 from teachtext.train.models import build_model
+from teachtext.train.scoring import Embedded
 from teachtext.train.step import Step
-from teachtext.train.teachers import Teacher
 from teachtext.train.tensors import Memory, Ragged
 
 VIDEOS, WIDTH = 1024, 768
@@ -42,7 +42,7 @@ def random_teacher(model, device):
         return normalize(torch.randn(VIDEOS, len(EXPERTS), WIDTH, device=device), dim=2).flatten(1)
 
     ones = torch.ones(VIDEOS, len(EXPERTS), device=device)
-    return Teacher(model, (vectors() / len(EXPERTS), ones / len(EXPERTS)), (vectors(), ones), ones[:, 0].bool())
+    return Embedded(model, (vectors() / len(EXPERTS), ones / len(EXPERTS)), (vectors(), ones), ones[:, 0].bool())
 
 
 def plain_stepper(plain, inputs, teachers, config, device):
@@ -73,15 +73,15 @@ def plain_stepper(plain, inputs, teachers, config, device):
 @click.option("--steps", default=5)
 def main(device, steps):
     torch.manual_seed(0)
-    device, config = choose_device(device), TrainConfig(loss="max-margin")
-    model = build_model(Architecture(model="ce+", text=TEXT, experts=EXPERTS, width=WIDTH)).to(device)
+    device, config = choose_device(device), TrainConfig(loss="max-margin", distill_loss="huber", rescale=False)
+    model = build_model(Architecture(model="ce+", texts=(TEXT,), experts=EXPERTS, width=WIDTH)).to(device)
     plain = PlainCE(model, WIDTH).to(device)
     text, *experts = inputs = [random_rows(own, Memory(device, Path())) for own in (TEXT, *EXPERTS)]
     index, teachers = torch.arange(VIDEOS, device=device), [random_teacher(model, device) for _ in range(3)]
-    examples = Examples(Gallery([], experts, index >= 0), Queries(text, index, index))
+    examples = Examples(Gallery([], experts, index >= 0), Queries([text], index, index))
     with torch.no_grad():
         batch = text.take(index[:8]), examples.gallery.take(index[:8])
-        scores = model.eval().score(model.encode_text(batch[0]), model.encode_video(batch[1]))
+        scores = model.eval().score(model.encode_text([batch[0]]), model.encode_video(batch[1]))
         torch.testing.assert_close(scores, plain.eval()(*batch), atol=1e-4, rtol=0)
 
     warm_ups = 5 if device.type == "cuda" else 2

@@ -8,7 +8,15 @@ from teachtext.datasets.dataset import Caption, Dataset, Video
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
 
-QUICK = {"epochs": 3, "width": 16, "batch_size": 16, "text_clusters": 2, "expert_clusters": 2, "device": "cpu"}
+QUICK = {
+    "model": "ce+",
+    "epochs": 3,
+    "width": 16,
+    "batch_size": 16,
+    "text_clusters": 2,
+    "expert_clusters": 2,
+    "device": "cpu",
+}
 EXPERTS = {"look": ("picture", 12), "move": ("motion", 10), "hear": ("sound", 6)}
 TEXTS = {"words": ("tokens", 8), "pieces": ("tokens", 14), "look": ("sentence", 12)}
 

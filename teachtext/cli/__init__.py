@@ -2,7 +2,7 @@
 
 import click
 
-from teachtext.cli import cache, demo, exchange, features, models
+from teachtext.cli import cache, demo, exchange, features, models, search
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -19,7 +19,15 @@ def main(**places: str | None) -> None:
 main.commands = {
     str(command.name): command
     for command in (
-        *(features.extract, features.download, features.status, exchange.import_, exchange.export, cache.cache),
-        *(models.train, models.distill, models.evaluate, models.search, demo.demo),
+        *(
+            features.extract,
+            models.tune_text,
+            features.download,
+            features.status,
+            exchange.import_,
+            exchange.export,
+            cache.cache,
+        ),
+        *(models.train, models.distill, models.sweep, models.evaluate, *search.COMMANDS, demo.demo),
     )
 }

@@ -59,13 +59,17 @@ def _slurm_settings(context: click.Context, parameter: click.Parameter, wanted: 
 
 
 def command(
-    show: Callable[[Any], str], name: str | None = None, status: Callable[[Any], int] = lambda result: 0
+    show: Callable[..., str], name: str | None = None, status: Callable[[Any], int] = lambda result: 0
 ) -> Callable[[Callable[..., Any]], click.Command]:
-    """Make a command of `function(workspace, **options)`. Its result is printed by `show`, or as JSON."""
+    """Make a command of `function(workspace, **options)`. Its result is printed by `show`, or as JSON.
+
+    If the command has a --format, that goes to `show`.
+    """
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def run(workspace: str | None, cache: str | None, as_json: bool, **options: Any) -> None:
+            style = [options.pop("format")] if "format" in options else []
             # SIGTERM is treated like Ctrl-C, so that workers and queued jobs are closed.
             terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
@@ -80,7 +84,7 @@ def command(
                 raise click.ClickException(printable(f"{error}. {remedy}")) from error
             finally:
                 signal.signal(signal.SIGTERM, terminate)
-            click.echo(json.dumps(result, indent=2) if as_json else show(result))
+            click.echo(json.dumps(result, indent=2) if as_json or style == ["json"] else show(result, *style))
             click.get_current_context().exit(status(result))
 
         built = click.command(name)(run)

@@ -1,40 +1,55 @@
 """The commands of stage two."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import Field, fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, compute_options, device_option, list_option
-from teachtext.cli.tables import show_evaluation, show_runs, show_search
-from teachtext.train.config import TrainConfig
+from teachtext.cli.common import command, compute_options, device_option, list_option, path_option
+from teachtext.cli.results import FORMATS, show_evaluation
+from teachtext.cli.tables import printable, show_runs
+from teachtext.train.config import MODELS, STUDENT_OPTIONS, TrainConfig, flag
 
 if TYPE_CHECKING:
     from teachtext.workspace import Workspace
 
 
+def config_options(student: bool) -> Callable[..., Any]:
+    """An option for each field of TrainConfig that only students have, or for each of the others."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for field in reversed([own for own in fields(TrainConfig) if (own.name in STUDENT_OPTIONS) == student]):
+            name, kind, choices = flag(field.name), type(field.default), field.metadata.get("choices")
+            function = click.option(
+                f"{name}/--no-{name[2:]}" if kind is bool else name,
+                type=click.Choice(choices, case_sensitive=False) if choices else str if kind is tuple else kind,
+                default=None,
+                help=f"{field.metadata['help']}  [default: {_defaults(field)}]",
+            )(function)
+        return function
+
+    return decorate
+
+
+def _defaults(field: Field) -> str:
+    if field.name == "model":
+        return "aligned where the features admit it, else ce+"
+    others = [f"{model} {own[field.name]}" for model, own in MODELS.items() if field.name in own]
+    return "; ".join([str(field.default).strip("()").replace(" ", ""), *others]).lower()
+
+
 def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The dataset, the run's name, its features, and an option for each field of TrainConfig."""
+    """The dataset, the run's name, its features, and how it is trained."""
     options: list[Callable[..., Any]] = [
         click.argument("dataset"),
         click.option("--name", required=True, metavar="RUN", help="The run's name. The same command resumes it."),
-        list_option("--text", metavar="T", help="Default: the aligned tower, or else the first text embedding."),
-        list_option("--experts", "Default: all of the dataset's."),
+        list_option("--text", "Default: the aligned tower, or else the first text embedding. Several are joined."),
+        list_option("--experts", "Default: all of the dataset's that suit the model."),
+        click.option("--recipe", metavar="BENCHMARK/MODEL", help="A paper's settings, such as msrvtt/tt-ce+."),
         click.option("--seeds", type=int, help="Train this many seeds side by side, as RUN-seed0, RUN-seed1, ..."),
     ]
-    for field in fields(TrainConfig):
-        flag, kind, choices = field.name.replace("_", "-"), type(field.default), field.metadata.get("choices")
-        options.append(
-            click.option(
-                f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
-                type=click.Choice(choices, case_sensitive=False) if choices else kind,
-                default=field.default,
-                show_default=True,
-                help=field.metadata["help"],
-            )
-        )
-    for option in reversed([*options, compute_options]):
+    for option in reversed([*options, config_options(student=False), compute_options]):
         function = option(function)
     return function
 
@@ -48,6 +63,9 @@ def train(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 
 @command(show_runs)
 @list_option("--teachers", "Runs, text embeddings or zero-shot. Default: all but runs.")
+@click.option("--teacher-model", type=click.Choice(list(MODELS), case_sensitive=False), help="Default: the student's.")
+@list_option("--teacher-experts", "Default: the student's. Giving them more is TeachVideo.")
+@config_options(student=True)
 @training_options
 def distill(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Train a student that learns from teachers (TeachText).
@@ -57,22 +75,51 @@ def distill(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     return workspace.distill(dataset, **options)
 
 
+@command(show_runs)
+@click.argument("file")
+@click.option("--dataset", help="Default: the one that the file names.")
+@compute_options
+def sweep(workspace: "Workspace", file: str, **options: Any) -> Any:
+    """Train the runs of a TOML file, sharing teachers and skipping finished runs."""
+    return workspace.sweep(file, **options)
+
+
 @command(show_evaluation)
 @click.argument("runs", nargs=-1, required=True)
 @click.option("--dataset", help="Default: each run's own, as it was when the run began.")
 @click.option("--split", type=click.Choice(["train", "val", "test"]), default="test", show_default=True)
+@click.option("--against", metavar="RUN", help="The baseline of the differences. Default: the first run.")
+@click.option("--qb-norm/--no-qb-norm", default=True, help="Use each run's QB-Norm, if it has one (the default).")
+@click.option(
+    "--format", type=click.Choice([*FORMATS, "json"], case_sensitive=False), default="table", show_default=True
+)
+@path_option("--ranks", "FILE", "Write each query's rank to this CSV file.")
 @device_option
 def evaluate(workspace: "Workspace", runs: tuple[str, ...], **options: Any) -> Any:
-    """Measure retrieval in both directions."""
+    """Measure retrieval in both directions.
+
+    Runs that differ only in their seeds share a row. NAME stands for NAME-seed0, NAME-seed1, ...
+    """
     return workspace.evaluate(*runs, **options)
 
 
-@command(show_search)
+def show_tuning(result: dict[str, Any]) -> str:
+    steps = ", ".join(f"{own['perplexity']:.1f}" for own in result["history"] if own["perplexity"])
+    measured = f" Validation perplexity by epoch, from the untuned model on: {steps}." if steps else ""
+    return printable(
+        f"{result['dataset']} has the text embedding {result['text']}, of epoch {result['best_epoch']}.{measured}"
+    )
+
+
+@command(show_tuning, name="tune-text")
 @click.argument("dataset")
-@click.argument("query")
-@click.option("--run", help="A trained run. Default: zero-shot.")
-@click.option("--top", default=10, show_default=True, help="How many videos to list.")
+@click.option("--text", default="gpt2", show_default=True, help="A GPT-2: a preset, hf:ORG/MODEL or hf:FOLDER.")
+@click.option("--name", help="The new text embedding's name. Default: TEXT-finetune.")
+@click.option("--epochs", default=3, show_default=True, help="The most passes over the training captions.")
+@click.option("--batch-size", default=32, show_default=True, help="Captions per step.")
+@click.option("--learning-rate", default=5e-5, show_default=True, help="AdamW's rate.")
+@click.option("--seed", default=0, show_default=True, help="Seed of the batches and the dropout.")
 @device_option
-def search(workspace: "Workspace", dataset: str, query: str, **options: Any) -> Any:
-    """List the videos that match a sentence best."""
-    return workspace.search(dataset, query, **options)
+def tune_text(workspace: "Workspace", dataset: str, **options: Any) -> Any:
+    """Tune a GPT-2 on the training captions, and add it to the dataset as a text embedding."""
+    return workspace.tune_text(dataset, **options)

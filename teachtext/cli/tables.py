@@ -4,7 +4,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-METRICS = ("R@1", "R@5", "R@10", "R@50", "MdR", "MnR", "geomean")
+
+class Figure(str):
+    """A number that is already written out."""
 
 
 def printable(text: str) -> str:
@@ -16,7 +18,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     """Aligned columns: numbers to the right with one decimal, text to the left."""
     cells = [[f"{cell:.1f}" if isinstance(cell, float) else printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-    sides = [">" if any(isinstance(row[index], int | float) for row in rows) else "<" for index in range(len(header))]
+    sides = [
+        ">" if any(isinstance(row[index], int | float | Figure) for row in rows) else "<"
+        for index in range(len(header))
+    ]
     return "\n".join(
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
         for row in (header, *cells)
@@ -57,29 +62,10 @@ def show_runs(runs: dict[str, Any] | list[dict[str, Any]]) -> str:
             *(run[name] for name in ("run", "dataset", "model", "text")),
             len(run["teachers"]),
             "finished" if run["finished"] else "unfinished",
-            run["best_epoch"] or "-",
+            "-" if run["best_epoch"] is None else run["best_epoch"],
             run["val"]["geomean"] if run["val"] else "-",
+            f"β={run['qb_norm']:g}" if run["qb_norm"] else "off",
         ]
         for run in (runs if isinstance(runs, list) else [runs])
     ]
-    return table(["run", "dataset", "model", "text", "teachers", "state", "kept epoch", "val geomean"], rows)
-
-
-def show_evaluation(results: list[dict[str, Any]]) -> str:
-    counts = ("run", "split", "videos", "queries", "left_out")
-    return "\n\n".join(
-        f"{title}\n"
-        + table(
-            [*(name.replace("_", " ") for name in counts), *METRICS],
-            [[*(own[name] for name in counts), *(own[direction][name] for name in METRICS)] for own in results],
-        )
-        for direction, title in (("t2v", "Text to video"), ("v2t", "Video to text"))
-    )
-
-
-def show_search(results: list[dict[str, Any]]) -> str:
-    rows = [
-        [rank, f"{own['score']:6.3f}", "-" if own["time"] is None else own["time"], own["video"]]
-        for rank, own in enumerate(results, 1)
-    ]
-    return table(["rank", " score", "at (s)", "video"], rows)
+    return table(["run", "dataset", "model", "text", "teachers", "state", "kept epoch", "val geomean", "QB-Norm"], rows)

@@ -6,11 +6,15 @@ are packed as trees of prefixes, and each node attends to its ancestors alone.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import torch
 
+from teachtext.base.errors import EncoderError
 from teachtext.embeddings.tokens import TokenEncoder, by_length, padded, tokens_per_batch
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
 
 NODES_PER_TREE = 128
 
@@ -66,3 +70,12 @@ class CausalEncoder(TokenEncoder):
             for tree, own in zip(batch, hidden.half().cpu().numpy(), strict=True):
                 rows.update({position: own[path] for position, path in tree.paths.items()})
         return [rows[position] for position in range(len(texts))]
+
+
+class TunedEncoder(CausalEncoder):
+    """A GPT-2 that tune-text put in the cache."""
+
+    def folder(self, spec: Spec, cache: Cache) -> Path:
+        if not (folder := cache.encoder_folder(spec.checkpoint.revision)).exists():
+            raise EncoderError(f"The tuned GPT-2 in {folder} is gone. Run teachtext tune-text again, and train again.")
+        return folder

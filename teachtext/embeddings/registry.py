@@ -42,16 +42,19 @@ SENTENCES = Family(
     encoder="teachtext.embeddings.sentences:SentenceEncoder",
     model_types=MASKED_TYPES,
 )
+CAUSAL = Family(
+    name="causal",
+    version=1,
+    modality="tokens",
+    encoder="teachtext.embeddings.causal:CausalEncoder",
+    model_types=("gpt2",),
+)
+TUNED = Family(name="tuned", version=1, modality="tokens", encoder="teachtext.embeddings.causal:TunedEncoder")
 FAMILIES = [
     WORDS,
     TOWER,
-    Family(
-        name="causal",
-        version=1,
-        modality="tokens",
-        encoder="teachtext.embeddings.causal:CausalEncoder",
-        model_types=("gpt2",),
-    ),
+    CAUSAL,
+    TUNED,
     Family(
         name="tokens",
         version=1,

@@ -1,6 +1,7 @@
 """Transformers that give one row per token: the last hidden layer."""
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -40,13 +41,16 @@ class TokenEncoder:
     """RoBERTa, ALBERT and their kin. Rows include the start and end tokens, where the tokenizer adds them."""
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
-        folder = spec.checkpoint.folder(cache.fingerprints)
+        folder = self.folder(spec, cache)
         self.tokenizer = load_tokenizer(folder)
         self.frozen = Frozen(folder, device, precision, unused=("pooler",))
         model = self.frozen.model
         # RoBERTa and its kin count positions from after their padding index.
         first_position = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1
         self.max_tokens = model.config.max_position_embeddings - first_position
+
+    def folder(self, spec: Spec, cache: Cache) -> Path:
+        return spec.checkpoint.folder(cache.fingerprints)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, cut to what the model takes. A text with no tokens becomes the end token."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
-from teachtext.embeddings.registry import OWN_WORDS, TOWER, WORDS, feature_name
+from teachtext.embeddings.registry import OWN_WORDS, TOWER, TUNED, WORDS, feature_name
 from teachtext.experts.registry import ALIGNED, DEFAULT_FRAMES, MAX_FRAMES
 from teachtext.pipeline.download import expert_spec, text_spec
 from teachtext.store.cache import Cache
@@ -62,7 +62,7 @@ def choose_pins(
 def _request_again(name: str, spec: Spec, typed: bool, refresh: bool) -> str | None:
     """What to resolve so that a pinned feature is up to date; None if the pin stands."""
     checkpoint = spec.checkpoint
-    if spec.is_imported:
+    if spec.is_imported or spec.family == TUNED.name:
         return None
     if not checkpoint.is_local:
         return name if refresh or name == OWN_WORDS else None

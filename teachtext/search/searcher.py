@@ -9,8 +9,10 @@ from torch import Tensor
 from teachtext.base.errors import InputError
 from teachtext.datasets.dataset import Clip, Dataset, Video
 from teachtext.embeddings.registry import load_text_encoder
-from teachtext.train.data import SPARSE_MODALITIES, Gallery, Loader, keep_rows, report_left_out
+from teachtext.store.segment import Rows
+from teachtext.train.data import Gallery, Loader, report_left_out
 from teachtext.train.models.scorer import Embedding, Scorer
+from teachtext.train.rows import SPARSE_MODALITIES, keep_rows
 from teachtext.train.scoring import embed_videos
 from teachtext.train.tensors import Padded
 
@@ -21,7 +23,12 @@ class Searcher:
     """Needs only the model's own text encoder. The videos come from the cache."""
 
     def __init__(self, model: Scorer, loader: Loader, dataset: Dataset) -> None:
-        self.model, self.loader, self.text, self.memory = model.eval(), loader, loader.architecture.text, loader.memory
+        self.model, self.loader, self.text, self.memory = (
+            model.eval(),
+            loader,
+            loader.architecture.texts[0],
+            loader.memory,
+        )
         if self.text.spec.is_imported:
             raise InputError(
                 f"This run reads imported {self.text.name} features, so nothing can encode a sentence. "
@@ -40,9 +47,9 @@ class Searcher:
     def search(self, query: str, top: int) -> list[dict[str, Any]]:
         """The best videos first, each with its score and its best moment in seconds."""
         # Rounded as the cache rounds, so that a caption scores here as it does in evaluation.
-        rows = keep_rows(self.text, self.encoder.encode([query])[0].astype(np.float16))
+        rows = keep_rows(self.text, Rows(self.encoder.encode([query])[0].astype(np.float16)))
         values = torch.from_numpy(rows)[None].float().to(self.memory.device)
-        text = self.model.encode_text(Padded(values, torch.ones_like(values[..., 0], dtype=torch.bool)))
+        text = self.model.encode_text([Padded(values, torch.ones_like(values[..., 0], dtype=torch.bool))])
         scores, best = self._scores(text, self.embedded).topk(min(top, len(self.videos)))
         found = sorted(zip(scores.tolist(), best.tolist(), strict=True), key=lambda pair: (-pair[0], pair[1]))
         moments = self._moments(text, [self.videos[index] for _, index in found])

@@ -159,11 +159,11 @@ class Cache:
     def _registration(self, workspace: Path) -> Path:
         return self.root / "workspaces" / f"{text_key(str(workspace))}.json"
 
-    def videos_that_trained(self, spec: Spec) -> set[str]:
-        """The keys of the videos whose captions trained this spec's encoder, or one that it builds on."""
+    def videos_behind(self, spec: Spec, role: str = "trained_on") -> set[str]:
+        """The videos whose captions this spec's encoder, or one it builds on, was "trained_on" or "selected_on"."""
         path = self.encoder_folder(spec.checkpoint.revision) / "encoder.json"
-        own = set(read_record(path, "encoder")["trained_on"]) if path.exists() else set()
-        return own | self.videos_that_trained(spec.base) if spec.base else own
+        own = set(read_record(path, "encoder").get(role, ())) if path.exists() else set()
+        return own | self.videos_behind(spec.base, role) if spec.base else own
 
 
 def set_aside(segment: Path) -> None:

@@ -9,18 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from teachtext.base.errors import InputError, MissingFeaturesError, some
+from teachtext.base.errors import MissingFeaturesError, some
 from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Clip
 from teachtext.store.cache import Cache, Feature
-from teachtext.store.segment import Rows
 from teachtext.train.architecture import Architecture, Input
+from teachtext.train.rows import keep_rows, kept_shape, part_of
 from teachtext.train.tensors import Memory, Padded, Ragged
 
 log = logging.getLogger(__name__)
-
-# Rows of these are events. A row of any other modality stands for the time around it too.
-SPARSE_MODALITIES = ("speech", "ocr", "face")
 
 
 @dataclass(frozen=True)
@@ -55,10 +52,14 @@ class Gallery:
 class Queries:
     """The Q captions of a gallery's clips, clip by clip. Each distinct text is held once."""
 
-    texts: Ragged
-    text_of: Tensor  # (Q,) position in `texts`
+    texts: list[Ragged]  # One for each text embedding.
+    text_of: Tensor  # (Q,) position among the distinct texts
     clip_of: Tensor  # (Q,) position in the gallery
     cut: int = 0  # How many texts lost tokens.
+
+    def take(self, index: Tensor) -> list[Padded]:
+        """The distinct texts at these positions."""
+        return [own.take(index) for own in self.texts]
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,10 @@ class Loader:
     @cached_property
     def features(self) -> list[Feature]:
         return [self.cache.open(expert.spec) for expert in self.architecture.experts]
+
+    @cached_property
+    def text_features(self) -> list[Feature]:
+        return [self.cache.open(text.spec) for text in self.architecture.texts]
 
     def examples(self, clips: Sequence[Clip], purpose: str) -> tuple[Examples | None, list[str]]:
         """The clips that the model can score, if any, with their captions; and the names of the others."""
@@ -103,27 +108,27 @@ class Loader:
         return Gallery(clips, experts, whole & (torch.stack([own.lengths for own in experts]) > 0).any(dim=0))
 
     def queries(self, clips: Sequence[Clip]) -> Queries:
-        text, device = self.architecture.text, self.memory.device
         positions: dict[str, int] = {}
         text_of = [positions.setdefault(caption, len(positions)) for clip in clips for caption in clip.captions]
-        keys, feature = [text_key(caption) for caption in positions], self.cache.open(text.spec)
-        if missing := [repr(own) for own, key in zip(positions, keys, strict=True) if not feature.lengths.get(key)]:
-            raise self._missing(text, "captions", missing)
-        counts = torch.tensor([len(clip.captions) for clip in clips])
+        keys, texts, cut = [text_key(caption) for caption in positions], [], set[str]()
+        for text, feature in zip(self.architecture.texts, self.text_features, strict=True):
+            if missing := [repr(own) for own, key in zip(positions, keys, strict=True) if not feature.lengths.get(key)]:
+                raise self._missing(text, "captions", missing)
+            texts.append(self._ragged(text, feature, keys))
+            cut.update(key for key in keys if text.keep == "first" and feature.lengths[key] > text.max_rows)
+        counts, device = torch.tensor([len(clip.captions) for clip in clips]), self.memory.device
         return Queries(
-            texts=self._ragged(text, feature, keys),
-            text_of=torch.tensor(text_of, device=device),
-            clip_of=torch.repeat_interleave(counts).to(device),
-            cut=sum(feature.lengths[key] > text.max_rows for key in keys) if text.clusters else 0,
+            texts, torch.tensor(text_of, device=device), torch.repeat_interleave(counts).to(device), len(cut)
         )
 
     def _ragged(self, own: Input, feature: Feature, keys: list[str], clips: Sequence[Clip] | None = None) -> Ragged:
-        room = np.array([min(feature.lengths.get(key, 0), own.max_rows) for key in keys], np.int64)
+        room = np.array([kept_shape(own, feature.lengths.get(key, 0))[0] for key in keys], np.int64)
         starts, lengths = room.cumsum() - room, np.zeros_like(room)
-        values = self.memory.zeros((max(int(room.sum()), 1), own.width), torch.half if own.clusters else torch.float)
+        shape = max(int(room.sum()), 1), kept_shape(own, 1)[1]
+        values = self.memory.zeros(shape, torch.half if own.keep in ("first", "spread", "timed") else torch.float)
         array = values.numpy()
         for position, rows in feature.read(keys):
-            kept = keep_rows(own, part_of(rows, clips[position], own.spec.modality) if clips else rows.values)
+            kept = keep_rows(own, part_of(rows, clips[position], own.spec.modality) if clips else rows)
             if len(kept):
                 array[starts[position] : starts[position] + len(kept)] = kept
                 lengths[position] = len(kept)
@@ -148,36 +153,3 @@ def report_left_out(gallery: Gallery, purpose: str) -> list[str]:
             *(purpose, len(names), some(names, 20)),
         )
     return names
-
-
-def part_of(rows: Rows, clip: Clip, modality: str) -> np.ndarray:
-    """The rows from a clip's start to its end. A clip that falls between two frames gets the nearer one."""
-    if not clip.start and clip.end is None:
-        return rows.values
-    if rows.times is None:
-        if clip.start == clip.end:  # Search asks about single moments, and this expert holds at all of them.
-            return rows.values
-        raise InputError(
-            f"A caption of {clip.video.name} has a start or an end, but an imported expert has no times to select by. "
-            "Import it again with --rate, or leave it out with --experts."
-        )
-    start, end = clip.start or 0.0, np.inf if clip.end is None else clip.end
-    distance = np.maximum(start - rows.times, rows.times - end)
-    if (distance <= 0).any() or modality in SPARSE_MODALITIES:
-        return rows.values[distance <= 0]
-    nearest = int(distance.argmin())
-    spacing = np.median(np.diff(rows.times)) if len(rows.times) > 1 else rows.times[0]
-    return rows.values[nearest : nearest + int(distance[nearest] <= spacing)]
-
-
-def keep_rows(own: Input, values: np.ndarray) -> np.ndarray:
-    """What a model takes of an item's (T, D) rows."""
-    if own.keep == "first" or not len(values):
-        return values[: own.max_rows]
-    if own.keep == "spread":
-        count = min(len(values), own.max_rows)
-        return values[((np.arange(count) + 0.5) * len(values) / count).astype(int)]
-    values = values.astype(np.float32)
-    if own.keep == "unit-mean":
-        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-12)
-    return values.mean(axis=0, keepdims=True)

@@ -12,9 +12,11 @@ from teachtext.datasets.catalog import Catalog
 from teachtext.store.cache import Cache
 from teachtext.train import loop
 from teachtext.train.data import Examples, Loader
-from teachtext.train.runs import Run, Runs
+from teachtext.train.denoise import denoise
+from teachtext.train.models import build_model
+from teachtext.train.runs import NO_HISTORY, Run, Runs
+from teachtext.train.scoring import Embedded
 from teachtext.train.splits import Splits
-from teachtext.train.teachers import Teacher
 from teachtext.train.tensors import Memory
 from teachtext.train.weights import load_model, save_tensors
 
@@ -36,7 +38,7 @@ class Fit:
         seen = splits.seen(run, self.cache)
         for teacher in self.teachers:
             seen |= teacher.seen()
-        if not run.config.learns:
+        if not run.config.reads_captions:
             self.runs.begin(run, seen)
             save_tensors(run.weights_path, {})
             return
@@ -46,7 +48,15 @@ class Fit:
             teachers = [self._embedded(teacher, examples, memory) for teacher in self.teachers]
             # The run is recorded only once its data has loaded, so that a mistake does not take up its name.
             self.runs.begin(run, seen)
-            loop.train(run, examples, validation, teachers, memory, stopping)
+            if teachers and run.config.denoise:
+                total = len(examples.queries.text_of)
+                examples, dropped = denoise(examples, teachers, run.config)
+                run.save_dropped(dropped)
+                log.info("Denoising drops %d of %d captions: see %s", len(dropped), total, run.dropped_path)
+            if run.config.learns:
+                loop.train(run, examples, validation, teachers, memory, self.cache, stopping)
+            else:
+                loop.finish(run, build_model(run.architecture), NO_HISTORY, examples, validation, memory)
         except torch.OutOfMemoryError as error:
             raise TeachTextError(
                 f"The GPU has too little memory to train {run.name!r}. Run this again on a GPU with more free "
@@ -62,7 +72,7 @@ class Fit:
                 f"Fewer than two training videos have this model's experts. See: teachtext status {run.dataset}"
             )
         if cut := examples.queries.cut:
-            share = 100 * cut / len(examples.queries.texts)
+            share = 100 * cut / len(examples.queries.texts[0])
             log.info("%.1f%% of the training captions are cut to --max-tokens %d.", share, run.config.max_tokens)
         for own, feature in zip(run.architecture.experts, loader.features, strict=True):
             lengths = [feature.lengths[clip.video.key] for clip in examples.gallery.clips]
@@ -72,14 +82,14 @@ class Fit:
                 )
         validation, _ = loader.examples(splits.validation, "validation")
         if validation is None or len(validation.gallery.clips) < 2:
-            log.info("There are fewer than two validation videos, so the last epoch is kept.")
+            log.info("There are fewer than two validation videos, so the last epoch is kept and QB-Norm is off.")
             return examples, None
         return examples, validation
 
-    def _embedded(self, teacher: Run, student: Examples, memory: Memory) -> Teacher:
+    def _embedded(self, teacher: Run, student: Examples, memory: Memory) -> Embedded:
         loader, clips = (
             Loader(self.cache, teacher.architecture, memory, self.run.dataset, teacher.name),
             student.gallery.clips,
         )
         examples = Examples(loader.gallery(clips), loader.queries(clips))
-        return Teacher.embed(load_model(teacher, memory.device), examples, memory)
+        return Embedded.of(load_model(teacher, memory.device), examples, memory)

@@ -10,14 +10,18 @@ from torch import Tensor
 
 from teachtext.base.errors import TeachTextError
 from teachtext.base.progress import progress_bar
+from teachtext.store.cache import Cache
+from teachtext.train.config import TrainConfig
 from teachtext.train.data import Examples
+from teachtext.train.measure import choose_bank, ranks
+from teachtext.train.metrics import merit, summarize
 from teachtext.train.models import build_model
+from teachtext.train.models.scorer import Scorer
 from teachtext.train.runs import Run
-from teachtext.train.scoring import measure
+from teachtext.train.scoring import Embedded
 from teachtext.train.step import Step
-from teachtext.train.teachers import Teacher
 from teachtext.train.tensors import Memory
-from teachtext.train.weights import Progress, load_state, save_state, save_tensors
+from teachtext.train.weights import Progress, load_state, save_bank, save_state, save_tensors
 
 SAVE_SECONDS = 40.0
 
@@ -26,8 +30,9 @@ def train(
     run: Run,
     examples: Examples,
     validation: Examples | None,
-    teachers: Sequence[Teacher],
+    teachers: Sequence[Embedded],
     memory: Memory,
+    cache: Cache,
     stopping: Callable[[], bool],
 ) -> None:
     """Train a run from its saved state, if it has one, and keep the best epoch on validation data.
@@ -35,11 +40,11 @@ def train(
     Once `stopping()` is true, this saves the state and returns. A step's randomness comes from the seed and
     its place alone, so a resumed run repeats an unbroken one.
     """
-    with torch.random.fork_rng(devices=[]):  # The caller's random numbers stay as they were.
-        torch.default_generator.manual_seed(run.config.seed)
+    devices = [memory.device] if memory.device.type == "cuda" else []
+    with torch.random.fork_rng(devices):  # The caller's random numbers stay as they were.
+        _seed(run.config.seed, memory.device)
         model = build_model(run.architecture).to(memory.device)
-        if run.config.standardize:
-            model.standardize(examples.queries.texts, examples.gallery.experts)
+        model.start(examples, run.config, cache)
         step = Step(model, examples, teachers, run.config)
         progress = load_state(run.state_path, step)
         next_save = time.monotonic() + SAVE_SECONDS
@@ -49,50 +54,79 @@ def train(
                 if run.finished:  # Another job has trained the same run.
                     break
                 save_state(run.state_path, step, progress)
-                run.save_history(progress.history, progress.best_epoch, finished=False)
+                run.save_history({"best_epoch": progress.best_epoch, "epochs": progress.history}, finished=False)
                 next_save = time.monotonic() + SAVE_SECONDS
                 if stop:
                     return
     if not run.finished:
-        run.save_history(progress.history, progress.best_epoch or run.config.epochs, finished=True)
-        save_tensors(run.weights_path, progress.best_weights or model.state_dict())
+        if progress.best_weights:
+            model.load_state_dict(progress.best_weights)
+        kept = progress.epochs if progress.best_epoch is None else progress.best_epoch
+        finish(run, model, {"best_epoch": kept, "epochs": progress.history}, examples, validation, memory)
     run.discard_state()
+
+
+def finish(
+    run: Run, model: Scorer, history: dict, examples: Examples, validation: Examples | None, memory: Memory
+) -> None:
+    """Let validation data decide on QB-Norm, and store the run. The weights come last: they mark it as finished."""
+    bank = choose_bank(model, examples, validation, memory) if validation and run.config.qb_norm else None
+    if bank:
+        save_bank(run, bank)
+    run.save_history({**history, "qb_norm": bank.beta if bank else None}, finished=True)
+    save_tensors(run.weights_path, model.state_dict())
 
 
 def _steps(run: Run, step: Step, progress: Progress, validation: Examples | None, memory: Memory) -> Iterator[None]:
     """Take the steps that are left. It yields after each, when `progress` describes the model exactly."""
     config = run.config
-    with progress_bar(run.name, config.epochs, "epoch", len(progress.history)) as bar:
-        for epoch in range(len(progress.history) + 1, config.epochs + 1):
+    if validation and step.model.starts_trained and not progress.history:
+        _record({"epoch": 0}, step, progress, validation, memory)
+    with progress_bar(run.name, config.epochs, "epoch", progress.epochs) as bar:
+        for epoch in range(progress.epochs + 1, config.epochs + 1):
             random = np.random.default_rng([config.seed, epoch])
-            step.rate.fill_(config.learning_rate * config.rate_decay ** (epoch - 1))
-            batches = epoch_batches(step.examples.queries.clip_of, config.batch_size, random)
+            batches = epoch_batches(step.examples.queries.clip_of, config, random)
             seeds = random.integers(2**63, size=len(batches)).tolist()
             for index in range(len(progress.losses), len(batches)):
-                torch.default_generator.manual_seed(seeds[index])
+                _seed(seeds[index], memory.device)
+                number = (epoch - 1) * len(batches) + index
+                step.optimizer.before(number, len(batches))
                 progress.losses.append(step(batches[index]))
+                step.optimizer.after(number)
                 yield
             record: dict = {"epoch": epoch, "loss": float(torch.stack(progress.losses).mean())}
             if not math.isfinite(record["loss"]):
                 raise TeachTextError(f"The loss is not finite in epoch {epoch}. Train with a lower --learning-rate.")
-            progress.history.append(record)
             progress.losses.clear()
+            _record(record, step, progress, validation, memory)
             if validation:
-                record["val"] = measure(step.model, validation, memory)["t2v"]
                 bar.set_postfix_str(f"val geomean {record['val']['geomean']:.1f}", refresh=False)
-                if not progress.best_epoch or _merit(record) >= _merit(progress.history[progress.best_epoch - 1]):
-                    progress.best_epoch = epoch
-                    progress.best_weights = {name: own.clone() for name, own in step.model.state_dict().items()}
             bar.update()
 
 
-def epoch_batches(clip_of: Tensor, batch_size: int, random: np.random.Generator) -> Sequence[Tensor]:
-    """Positions of captions: one drawn for each clip, in shuffled batches of at least two."""
+def _record(record: dict, step: Step, progress: Progress, validation: Examples | None, memory: Memory) -> None:
+    """Add an epoch to the history, and keep its weights if they are the best so far."""
+    if validation:
+        record["val"] = summarize(ranks(step.model, validation, memory)[0])
+        if step.config.keep_best and all(merit(record["val"]) >= merit(own["val"]) for own in progress.history):
+            progress.best_epoch = record["epoch"]
+            progress.best_weights = {name: own.clone() for name, own in step.model.state_dict().items()}
+    progress.history.append(record)
+
+
+def epoch_batches(clip_of: Tensor, config: TrainConfig, random: np.random.Generator) -> list[Tensor]:
+    """Positions of captions, in shuffled batches of at least two.
+
+    Each round takes another caption of every clip. No batch spans two rounds, so none holds a clip twice.
+    """
     counts = torch.bincount(clip_of).cpu().numpy()
-    drawn = random.permutation(counts.cumsum() - counts + random.integers(counts))
-    return torch.from_numpy(drawn).to(clip_of.device).tensor_split(list(range(batch_size, len(drawn) - 1, batch_size)))
+    first, cuts = random.integers(counts), list(range(config.batch_size, len(counts) - 1, config.batch_size))
+    rounds = [random.permutation(counts.cumsum() - counts + (first + own) % counts) for own in range(config.rounds)]
+    return [batch for own in rounds for batch in torch.from_numpy(own).to(clip_of.device).tensor_split(cuts)]
 
 
-def _merit(record: dict) -> tuple[float, float]:
-    """The mean rank decides between epochs whose recalls are equal, as they often are on a few videos."""
-    return record["val"]["geomean"], -record["val"]["MnR"]
+def _seed(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)

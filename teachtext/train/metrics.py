@@ -1,7 +1,6 @@
-"""Ranks and retrieval metrics in both directions, from one tile of the score matrix at a time."""
+"""Ranks and retrieval metrics in both directions, from a few rows of the score matrix at a time."""
 
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -9,19 +8,29 @@ from torch import Tensor
 from teachtext.base.errors import TeachTextError
 
 RECALL_AT = (1, 5, 10, 50)
+SCORES_HELD = 1 << 24
 
 ScoreTile = Callable[[slice, slice], Tensor]
 
 
-def rank(scores: ScoreTile, video_of: Tensor, videos: int, tile: int | None = None) -> tuple[Tensor, Tensor]:
+def rank(
+    scores: ScoreTile,
+    video_of: Tensor,
+    videos: int,
+    tile: int | None = None,
+    adjustments: Sequence[Callable[[Tensor], Tensor]] = (),
+) -> tuple[Tensor, ...]:
     """The (Q,) text-to-video and (V,) video-to-text ranks. Ranks start at 1, and a tie counts half.
 
     `scores(queries, videos)` gives that part of the matrix, and `video_of` each query's video. A video is ranked
-    by the best of its own captions, among the captions of others; every video must have one.
+    by the best of its own captions, among the captions of others; every video must have one. Each adjustment maps
+    whole rows of scores to new ones, and adds its text-to-video ranks to the result.
     """
     device, queries = video_of.device, len(video_of)
-    tile = tile or (8192 if video_of.is_cuda else 512)
-    rows, columns = ([slice(start, start + tile) for start in range(0, size, tile)] for size in (queries, videos))
+    tile = tile or (4096 if video_of.is_cuda else 512)
+    height = max(1, min(tile, SCORES_HELD // videos))
+    rows = [slice(start, start + height) for start in range(0, queries, height)]
+    columns = [slice(start, start + tile) for start in range(0, videos, tile)]
 
     # True scores come from the very tiles that they are compared in, since other shapes round differently.
     true = torch.empty(queries, device=device)
@@ -33,19 +42,21 @@ def rank(scores: ScoreTile, video_of: Tensor, videos: int, tile: int | None = No
     best = torch.full((videos,), -torch.inf, device=device).scatter_reduce(0, video_of, true, "amax")
 
     # A rival adds (sign + 1) / 2 to a rank, so one sum of signs counts both wins and ties.
-    row_signs = torch.zeros(queries, dtype=torch.float64, device=device)
+    row_signs = torch.zeros((1 + len(adjustments), queries), dtype=torch.float64, device=device)
     column_signs = torch.zeros(videos, dtype=torch.float64, device=device)
     total = torch.zeros((), device=device)
-    for row, column in product(rows, columns):
-        part = scores(row, column).float()
+    for row in rows:
+        part = torch.cat([scores(row, column).float() for column in columns], dim=1)
         total += part.sum()
-        row_signs[row] += (part - true[row, None]).sign_().sum(dim=1)
-        column_signs[column] += (part - best[None, column]).sign_().sum(dim=0)
+        column_signs += (part - best).sign_().sum(dim=0)
+        for signs, own in zip(row_signs, [part, *(adjust(part) for adjust in adjustments)], strict=True):
+            signs[row] = (own - own.gather(1, video_of[row, None])).sign_().sum(dim=1)
     if not total.isfinite():
         raise TeachTextError("The model gives scores that are NaN or infinite. Train it with a lower --learning-rate.")
     column_signs.index_add_(0, video_of, -(true - best[video_of]).sign().double())
     others = queries - torch.bincount(video_of, minlength=videos)
-    return 1 + (row_signs + videos - 1) / 2, 1 + (column_signs + others) / 2
+    t2v, *adjusted = 1 + (row_signs + videos - 1) / 2
+    return t2v, 1 + (column_signs + others) / 2, *adjusted
 
 
 def summarize(ranks: Tensor) -> dict[str, float]:
@@ -56,3 +67,8 @@ def summarize(ranks: Tensor) -> dict[str, float]:
     metrics["MnR"] = float(ranks.mean())
     metrics["geomean"] = (metrics["R@1"] * metrics["R@5"] * metrics["R@10"]) ** (1 / 3)
     return metrics
+
+
+def merit(metrics: dict[str, float]) -> tuple[float, float]:
+    """Higher is better. The mean rank decides where recalls are equal, as they often are on a few videos."""
+    return metrics["geomean"], -metrics["MnR"]

@@ -1,14 +1,20 @@
 """Runs on disk. Nothing here imports torch, so that listing them is quick."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from teachtext.base.errors import InputError, some
+from teachtext.base.errors import InputError, LeakError, StorageError, some
 from teachtext.base.files import checked_name, digest, read_record, staged, visible, write_record
+from teachtext.base.spreadsheets import csv_text
+from teachtext.datasets.dataset import Dataset
 from teachtext.train.architecture import Architecture
-from teachtext.train.config import TrainConfig
+from teachtext.train.config import STUDENT_OPTIONS, TrainConfig, flag
+
+NO_HISTORY: dict[str, Any] = {"best_epoch": None, "epochs": []}
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,17 @@ class Seen:
         return Seen(self.trained | other.trained, self.selected | other.selected)
 
 
+def refuse_leak(subject: str, seen: Seen, dataset: Dataset, split: str) -> None:
+    """Held-out videos must not have trained a model, and test videos must not have chosen its epoch either."""
+    barred = {"train": frozenset(), "val": seen.trained, "test": seen.trained | seen.selected}[split]
+    if names := [video.name for video in dataset.videos if video.split == split and video.key in barred]:
+        raise LeakError(
+            f"{subject} has seen {len(names)} {split} videos of {dataset.name!r} in training or validation, itself "
+            f"or through a teacher or its text embedding: {some(names)}. A score on them would be too high. "
+            "Train it again on this dataset's splits, or move those videos to train."
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Run:
     """What decides a model's weights. `data` is a hash of its training and validation clips and captions."""
@@ -33,6 +50,8 @@ class Run:
     architecture: Architecture
     data: str = ""
     teachers: dict[str, str] = field(default_factory=dict)  # Each teacher's identity, by its name.
+    series: str = ""  # Equal for runs that differ only in their seeds and those of their teachers.
+    recipe: str | None = None
 
     @property
     def name(self) -> str:
@@ -47,6 +66,14 @@ class Run:
         return self.folder / "resume.safetensors"
 
     @property
+    def bank_path(self) -> Path:
+        return self.folder / "bank.safetensors"
+
+    @property
+    def dropped_path(self) -> Path:
+        return self.folder / "dropped.csv"
+
+    @property
     def finished(self) -> bool:
         return self.weights_path.exists()
 
@@ -57,12 +84,12 @@ class Run:
 
     def traits(self) -> dict[str, Any]:
         """What the identity covers, by the names under which a user would look for a difference."""
-        options = asdict(self.config)
-        if not self.teachers:
-            del options["distill_weight"]
+        options = {
+            name: own for name, own in asdict(self.config).items() if self.teachers or name not in STUDENT_OPTIONS
+        }
         return {
-            **{f"--{name.replace('_', '-')}": value for name, value in options.items()},
-            "--text": self.architecture.text.spec.key,
+            **{flag(name): value for name, value in options.items()},
+            "--text": [text.spec.key for text in self.architecture.texts],
             "--experts": [expert.spec.key for expert in self.architecture.experts],
             "--teachers": sorted(self.teachers.values()),
             "the dataset's videos or captions": self.data,
@@ -72,9 +99,28 @@ class Run:
         record = read_record(self.folder / "videos.json", "run")
         return Seen(frozenset(record["trained"]), frozenset(record["selected"]))
 
-    def save_history(self, history: list[dict[str, Any]], best_epoch: int, finished: bool) -> None:
+    def history(self) -> dict[str, Any]:
+        """The record of each of its "epochs", its "best_epoch", and the beta of "qb_norm" if it uses that."""
+        try:
+            return read_record(self._history_path(self.finished), "run")
+        except FileNotFoundError:
+            return NO_HISTORY
+
+    def save_history(self, history: dict[str, Any], finished: bool) -> None:
         # Two files, so that a slower job on the same run cannot replace the whole history with a part of it.
-        write_record(self._history_path(finished), "run", {"best_epoch": best_epoch, "epochs": history}, indent=1)
+        write_record(self._history_path(finished), "run", history, indent=1)
+
+    def dropped(self) -> list[dict[str, Any]]:
+        """The "video", "caption" and "rank" of each caption that denoising dropped, worst first."""
+        path = self.folder / "dropped.json"
+        return read_record(path, "run")["captions"] if path.exists() else []
+
+    def save_dropped(self, captions: Sequence[dict[str, Any]]) -> None:
+        """Exactly as JSON, and for reading as CSV."""
+        write_record(self.folder / "dropped.json", "run", {"captions": captions})
+        with staged(self.dropped_path) as temporary:
+            table = csv_text(("video", "caption", "rank"), [list(own.values()) for own in captions])
+            temporary.write_text(table, "utf-8", "backslashreplace")
 
     def discard_state(self) -> None:
         for path in (self.state_path, self._history_path(finished=False)):
@@ -84,22 +130,20 @@ class Run:
         return self.folder / ("history.json" if finished else "progress.json")
 
     def summary(self) -> dict[str, Any]:
-        try:
-            history = read_record(self._history_path(self.finished), "run")
-        except FileNotFoundError:
-            history = {"best_epoch": 0, "epochs": []}
-        best = history["best_epoch"]
+        history = self.history()
+        epochs = {own["epoch"]: own for own in history["epochs"]}
         return {
             "run": self.name,
             "dataset": self.dataset,
             "model": self.architecture.model,
-            "text": self.architecture.text.name,
+            "text": ",".join(text.name for text in self.architecture.texts),
             "experts": [expert.name for expert in self.architecture.experts],
             "teachers": list(self.teachers),
             "finished": self.finished,
-            "epochs": len(history["epochs"]),
-            "best_epoch": best,
-            "val": history["epochs"][best - 1].get("val") if best else None,
+            "epochs": max(epochs, default=0),
+            "best_epoch": history["best_epoch"],
+            "val": epochs.get(history["best_epoch"], {}).get("val"),
+            "qb_norm": history.get("qb_norm"),
         }
 
 
@@ -117,6 +161,12 @@ class Runs:
 
     def all(self) -> list[Run]:
         return [self._read(name) for name in self.names()]
+
+    def seeds(self, name: str) -> list[str]:
+        """The run of this name, or else those that `--seeds` made under it."""
+        names = self.names()
+        made = {int(match[1]): own for own in names if (match := re.fullmatch(rf"{re.escape(name)}-seed(\d+)", own))}
+        return [name] if name in names or not made else [made[seed] for seed in sorted(made)]
 
     def finished(self, name: str) -> Run:
         """A run that is ready to be used."""
@@ -156,7 +206,8 @@ class Runs:
 
     def _read(self, name: str) -> Run:
         record = read_record(self.root / name / "run.json", "run")
-        record.update(
-            config=TrainConfig(**record["config"]), architecture=Architecture.from_json(record["architecture"])
-        )
-        return Run(folder=self.root / name, **record)
+        try:
+            config, architecture = TrainConfig(**record["config"]), Architecture.from_json(record["architecture"])
+            return Run(folder=self.root / name, **{**record, "config": config, "architecture": architecture})
+        except (KeyError, TypeError, InputError) as error:
+            raise StorageError(f"{self.root / name} is damaged ({error!r}). Delete it and train again.") from error

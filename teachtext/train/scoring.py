@@ -1,20 +1,22 @@
-"""Embed whole sets of captions and videos with a model, and measure its retrieval on them."""
+"""Embed whole sets of captions and videos with a model, and score them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from teachtext.train.data import Examples, Gallery
-from teachtext.train.metrics import rank, summarize
+from teachtext.train.data import Examples, Gallery, Queries
 from teachtext.train.models.scorer import Embedding, Scorer
-from teachtext.train.tensors import Memory, Ragged, take
+from teachtext.train.tensors import Memory, take
 
 
 @torch.no_grad()
-def embed_texts(model: Scorer, texts: Ragged, memory: Memory) -> Embedding:
-    # In order of length, a batch has little padding.
-    return _embed(lambda index: model.eval().encode_text(texts.take(index)), texts.lengths.argsort(stable=True), memory)
+def embed_texts(model: Scorer, queries: Queries, memory: Memory) -> Embedding:
+    """The distinct texts."""
+    order = queries.texts[0].lengths.argsort(stable=True)  # In order of length, a batch has little padding.
+    return _embed(lambda index: model.eval().encode_text(queries.take(index)), order, memory)
 
 
 @torch.no_grad()
@@ -38,16 +40,25 @@ def select(embedding: Embedding, index: Tensor) -> Embedding:
     return tuple(take(tensor, index) for tensor in embedding)
 
 
-@torch.no_grad()
-def measure(model: Scorer, examples: Examples, memory: Memory) -> dict[str, dict[str, float]]:
-    """Text-to-video and video-to-text metrics, with every caption as a query."""
-    queries = examples.queries
-    texts, videos = embed_texts(model, queries.texts, memory), embed_videos(model, examples.gallery, memory)
+@dataclass(frozen=True)
+class Embedded:
+    """A model's embeddings of some clips and their distinct texts, and which of the clips it can score."""
 
-    def scores(rows: slice, columns: slice) -> Tensor:
-        return model.score(
-            select(texts, queries.text_of[rows]), tuple(own[columns].to(memory.device) for own in videos)
-        )
+    model: Scorer
+    texts: Embedding
+    videos: Embedding
+    present: Tensor
 
-    t2v, v2t = rank(scores, queries.clip_of, len(examples.gallery.clips))
-    return {"t2v": summarize(t2v), "v2t": summarize(v2t)}
+    @classmethod
+    def of(cls, model: Scorer, examples: Examples, memory: Memory) -> Self:
+        texts = embed_texts(model, examples.queries, memory)
+        return cls(model, texts, embed_videos(model, examples.gallery, memory), examples.gallery.present)
+
+    def select(self, texts: Tensor, clips: Tensor | slice) -> tuple[Embedding, Embedding]:
+        if isinstance(clips, slice):
+            return select(self.texts, texts), tuple(own[clips].to(texts.device) for own in self.videos)
+        return select(self.texts, texts), select(self.videos, clips)
+
+    @torch.no_grad()
+    def scores(self, texts: Tensor, clips: Tensor | slice) -> Tensor:
+        return self.model.score(*self.select(texts, clips))

@@ -1,8 +1,10 @@
 """The clips that train a run and the clips that choose its epoch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
+from teachtext.base.files import digest
 from teachtext.datasets.dataset import Clip, Dataset
 from teachtext.store.cache import Cache
 from teachtext.train.runs import Run, Seen
@@ -28,11 +30,28 @@ class Splits:
     def validation(self) -> list[Clip]:
         return _by_content(self.dataset.clips("val"))
 
+    @cached_property
+    def digest(self) -> Callable[[frozenset[str]], str]:
+        """From the keys of the failed videos to a hash of all other clips and their captions."""
+
+        @cache
+        def without(failed: frozenset[str]) -> str:
+            splits = self.training, self.validation
+            clips = [[(clip.video.key, *clip[1:]) for clip in own if clip.video.key not in failed] for own in splits]
+            return digest([self.dataset.name, clips])
+
+        return without
+
     def seen(self, run: Run, cache: Cache) -> Seen:
         """The videos that shape a run on these splits, itself or through its encoders; teachers aside."""
-        inputs = (run.architecture.text, *run.architecture.experts)
-        seen = Seen(frozenset(key for own in inputs for key in cache.videos_that_trained(own.spec)) - {""})
-        if not run.config.learns:
+        inputs = (*run.architecture.texts, *run.architecture.experts)
+        seen = Seen(
+            *(
+                frozenset(key for own in inputs for key in cache.videos_behind(own.spec, role)) - {""}
+                for role in ("trained_on", "selected_on")
+            )
+        )
+        if not run.config.reads_captions:
             return seen
         splits = (self.training, self.validation)
         return seen | Seen(*(frozenset(clip.video.key for clip in split) - {""} for split in splits))

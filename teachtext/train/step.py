@@ -7,9 +7,11 @@ from torch import Tensor
 
 from teachtext.train.config import TrainConfig
 from teachtext.train.data import Examples
-from teachtext.train.losses import distillation_loss, ranking_loss
+from teachtext.train.distillation import distillation_loss, relational_loss
+from teachtext.train.losses import ranking_loss
 from teachtext.train.models.scorer import Scorer
-from teachtext.train.teachers import Teacher
+from teachtext.train.optimizers import Optimizer
+from teachtext.train.scoring import Embedded
 
 STEPS_BEFORE_CAPTURE = 3
 
@@ -20,17 +22,13 @@ class Step:
     On CUDA the model runs in bfloat16, and when all data is on the device, full batches replay one graph.
     """
 
-    def __init__(self, model: Scorer, examples: Examples, teachers: Sequence[Teacher], config: TrainConfig) -> None:
+    def __init__(self, model: Scorer, examples: Examples, teachers: Sequence[Embedded], config: TrainConfig) -> None:
         self.model, self.examples, self.teachers, self.config = model, examples, teachers, config
         self.device = examples.queries.text_of.device
         cuda = self.device.type == "cuda"
         self.bfloat16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-        # A graph reads the rate from memory, so it is a tensor that is changed in place.
-        self.rate = torch.tensor(config.learning_rate, device=self.device)
-        self.optimizer = torch.optim.AdamW(
-            model.parameters(), lr=self.rate, weight_decay=config.weight_decay, fused=True, capturable=cuda
-        )
-        data = [ragged.values for ragged in (examples.queries.texts, *examples.gallery.experts)]
+        self.optimizer = Optimizer(model, config, self.device)
+        data = [ragged.values for ragged in (*examples.queries.texts, *examples.gallery.experts)]
         data += [tensor for teacher in teachers for tensor in (*teacher.texts, *teacher.videos)]
         self.replay = cuda and all(tensor.is_cuda for tensor in data)
         self.graph: torch.cuda.CUDAGraph | None = None
@@ -45,7 +43,7 @@ class Step:
                 return self._warm_up(captions)
             if self.graph is None:
                 self.graph, self.captions = torch.cuda.CUDAGraph(), captions.clone()
-                self.optimizer.zero_grad()
+                self.optimizer.inner.zero_grad()
                 with torch.cuda.graph(self.graph, stream=torch.cuda.Stream()):
                     self.loss = self.update(self.captions)
             self.captions.copy_(captions)
@@ -56,17 +54,19 @@ class Step:
         queries, model = self.examples.queries, self.model.train()
         texts, clips = queries.text_of[captions], queries.clip_of[captions]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
-            text = model.encode_text(queries.texts.take(texts))
+            text = model.encode_text(queries.take(texts))
             video = model.encode_video(self.examples.gallery.take(clips))
-        scores = model.score(text, video)
-        loss = ranking_loss(scores, self.config)
-        if self.teachers:
-            targets = torch.stack([teacher.scores(texts, clips) for teacher in self.teachers])
+        scores, scale = model.score(text, video), model.logit_scale(self.config)
+        loss = ranking_loss(scores, scale, self.config)
+        if self.teachers and self.config.distill_weight:
             present = torch.stack([teacher.present[clips] for teacher in self.teachers])
-            loss = loss + self.config.distill_weight * distillation_loss(scores, targets, present)
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
+            if self.config.distill_loss == "relational":
+                taught = relational_loss((text, video), [own.select(texts, clips) for own in self.teachers], present)
+            else:
+                targets = torch.stack([teacher.scores(texts, clips) for teacher in self.teachers])
+                taught = distillation_loss(scores, targets, present, scale, self.config)
+            loss = loss + self.config.distill_weight * taught
+        self.optimizer.update(loss)
         return loss.detach()
 
     def _warm_up(self, captions: Tensor) -> Tensor:

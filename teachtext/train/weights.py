@@ -14,23 +14,30 @@ from teachtext.base.errors import StorageError
 from teachtext.base.files import staged
 from teachtext.train.models import build_model
 from teachtext.train.models.scorer import Scorer
+from teachtext.train.qbnorm import Bank
 from teachtext.train.runs import Run
 from teachtext.train.step import Step
 
 
 @dataclass
 class Progress:
-    """A record for each finished epoch, the losses of the one under way, and the weights of the best."""
+    """A record for each finished epoch, the losses of the one under way, and the weights of the best.
+
+    A model that starts trained has a record for epoch 0.
+    """
 
     history: list[dict[str, Any]] = field(default_factory=list)
     losses: list[Tensor] = field(default_factory=list)
-    best_epoch: int = 0
+    best_epoch: int | None = None
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def epochs(self) -> int:
+        return self.history[-1]["epoch"] if self.history else 0
 
 
 def save_state(path: Path, step: Step, progress: Progress) -> None:
-    groups = {"model": step.model.state_dict(), "best": progress.best_weights}
-    groups.update({str(index): state for index, state in step.optimizer.state_dict()["state"].items()})
+    groups = {"model": step.model.state_dict(), "best": progress.best_weights, **step.optimizer.state()}
     tensors = {f"{group}/{name}": tensor for group, own in groups.items() for name, tensor in own.items()}
     position = [progress.history, [float(loss) for loss in progress.losses], progress.best_epoch]
     save_tensors(path, tensors, {"progress": json.dumps(position)})
@@ -49,9 +56,7 @@ def load_state(path: Path, step: Step) -> Progress:
     step.model.load_state_dict(groups.pop("model"))
     history, losses, best_epoch = json.loads(metadata["progress"])
     progress = Progress(history, list(torch.tensor(losses, device=step.device)), best_epoch, groups.pop("best"))
-    state = {int(index): own for index, own in groups.items()}
-    step.optimizer.load_state_dict({**step.optimizer.state_dict(), "state": state})
-    step.optimizer.param_groups[0]["lr"] = step.rate  # Loading made a copy of it.
+    step.optimizer.restore(groups)
     return progress
 
 
@@ -62,6 +67,18 @@ def load_model(run: Run, device: torch.device) -> Scorer:
     tensors, _ = _load_tensors(run.weights_path, "Delete the run and train it again.")
     model.load_state_dict(tensors, assign=True)
     return model.to(device).eval().requires_grad_(False)
+
+
+def save_bank(run: Run, bank: Bank) -> None:
+    save_tensors(run.bank_path, {str(index): own for index, own in enumerate(bank.texts)})
+
+
+def load_bank(run: Run, device: torch.device) -> Bank | None:
+    """A finished run's query bank, if it uses QB-Norm."""
+    if not (beta := run.history().get("qb_norm")):
+        return None
+    tensors, _ = _load_tensors(run.bank_path, "Delete the run and train it again.")
+    return Bank(tuple(tensors[str(index)].to(device) for index in range(len(tensors))), beta)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

@@ -54,7 +54,7 @@ def test_options_come_from_the_config_file_unless_typed(run, workspace, tmp_path
         'epochs = 5\nframes = 4\n[train]\nname = "r"\nexperts = ["look", "move"]\nbatch_size = 8\nwidth = 4'
     )
     summary = run("train", "toy", "--config", config, "--epochs", 2, "--json")
-    assert (summary["run"], summary["epochs"], summary["experts"]) == ("r", 2, ["move", "look"])
+    assert (summary["run"], summary["epochs"], summary["experts"]) == ("r", 2, ["look", "move"])
     assert workspace.runs.finished("r").config.batch_size == 8
     config.write_text("epoch = 5")
     assert "'epoch', which is no option" in run("train", "toy", "--config", config, status=2)
@@ -63,7 +63,7 @@ def test_options_come_from_the_config_file_unless_typed(run, workspace, tmp_path
 def test_a_repeated_option_adds_names_and_refuses_a_second_path(run, workspace):
     fill(workspace)
     summary = run("train", "toy", "--name=r", "--experts=look", "--experts=move", "--epochs=1", "--width=4", "--json")
-    assert summary["experts"] == ["move", "look"]
+    assert summary["experts"] == ["look", "move"]
     assert "give it once" in run("extract", "d", "--videos=a", "--videos=b", status=2)
 
 

@@ -20,7 +20,7 @@ def feature(width, clusters=0, ghosts=0):
 def count_parameters(text, means, sequences):
     experts = (*map(feature, means), *(feature(*own) for own in sequences))
     with torch.device("meta"):
-        model = build_model(Architecture(model="ce+", text=text, experts=experts, width=768))
+        model = build_model(Architecture(model="ce+", texts=(text,), experts=experts, width=768))
     return sum(parameter.numel() for parameter in model.parameters())
 
 
@@ -44,7 +44,7 @@ def case(request):
     """A model with no parameter or statistic at its starting value, and a batch in which experts are missing."""
     torch.manual_seed(0)
     experts = (feature(4), feature(4), feature(6), feature(3, 2, 1))
-    model = build_model(Architecture(model=request.param, text=feature(5, 3, 1), experts=experts, width=4))
+    model = build_model(Architecture(model=request.param, texts=(feature(5, 3, 1),), experts=experts, width=4))
     for name, tensor in model.state_dict().items():
         tensor.copy_(torch.rand_like(tensor) + 0.5 if name.endswith("running_var") else torch.randn_like(tensor))
     videos = [batch([1] * 5, 4), batch([1, 0, 1, 1, 0], 4), batch([0, 0, 1, 0, 0], 6), batch([3, 0, 1, 2, 4], 3)]
@@ -52,7 +52,7 @@ def case(request):
 
 
 def scores(model, text, videos):
-    return model.score(model.encode_text(text), model.encode_video(videos))
+    return model.score(model.encode_text([text]), model.encode_video(videos))
 
 
 def plain_norm(layer, items, channels=slice(None)):
@@ -65,7 +65,10 @@ def plain_norm(layer, items, channels=slice(None)):
 
 
 def plain_pool(pool, padded):
-    rows = {(i, t): (padded.values[i, t] - pool.mean) * pool.scale for i, t in padded.mask.nonzero().tolist()}
+    rows = {
+        (i, t): (padded.values[i, t] - pool.standard.mean) * pool.standard.scale
+        for i, t in padded.mask.nonzero().tolist()
+    }
     if pool.vlad is None:
         return {i: x for (i, _), x in rows.items()}
     logits = plain_norm(pool.vlad.norm, {key: x @ pool.vlad.assign for key, x in rows.items()})
@@ -106,7 +109,7 @@ def plain_relations(model, units, spans):
 def plain_scores(model, text, videos):
     ends = torch.tensor(model.layout.widths).cumsum(0).tolist()
     spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-    h, projection = plain_pool(model.text_pool, text), model.text_projection
+    h, projection = plain_pool(model.text_pool.pools[0], text), model.text_projection
     t = [
         plain_gate(model.text_gate, m, span, {i: (projection.weight @ x + projection.bias)[span] for i, x in h.items()})
         for m, span in enumerate(spans)
@@ -163,7 +166,7 @@ def test_an_item_scores_the_same_alone_as_in_a_batch(case):
 def test_a_step_under_bfloat16_autocast_stays_close_to_float32(case):
     model, text, videos = case
     with torch.autocast("cpu", torch.bfloat16):
-        embedded = model.eval().encode_text(text), model.encode_video(videos)
+        embedded = model.eval().encode_text([text]), model.encode_video(videos)
     found = model.score(*embedded)
     assert found.dtype == torch.float32
     assert (found - scores(model, text, videos)).abs().mean() < 0.03

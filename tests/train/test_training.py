@@ -14,7 +14,8 @@ from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Caption, Clip, Video
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.train import loop, step, tensors
-from teachtext.train.data import part_of
+from teachtext.train.config import TrainConfig
+from teachtext.train.rows import part_of
 from tests.synthetic import EXPERTS, QUICK, fill, spec
 
 CHANCE = 22  # The geometric mean of a random ranking of 20 videos.
@@ -36,7 +37,7 @@ def assert_same_weights(workspace, first, second):
 @pytest.mark.parametrize(("model", "loss"), [("moee", "max-margin"), ("ce", "infonce"), ("ce+", "max-margin")])
 def test_models_learn_to_retrieve_unseen_videos(workspace, toy, model, loss):
     options = {**QUICK, "epochs": 15, "learning_rate": 0.01}
-    workspace.train("toy", name="run", model=model, loss=loss, text="words", **options)
+    workspace.train("toy", name="run", loss=loss, text="words", **{**options, "model": model})
     (result,) = workspace.evaluate("run")
     assert (result["videos"], result["queries"], result["left_out"]) == (20, 60, 0)
     assert min(result["t2v"]["geomean"], result["v2t"]["geomean"]) > 3 * CHANCE
@@ -102,7 +103,7 @@ def test_the_kept_epoch_is_the_best_on_validation_data(workspace, toy):
     summary = workspace.train("toy", name="run", **{**QUICK, "epochs": 8, "learning_rate": 0.05})
     epochs = json.loads((workspace.path / "runs/run/history.json").read_text())["epochs"]
     assert summary["val"]["geomean"] == max(epoch["val"]["geomean"] for epoch in epochs)
-    assert workspace.evaluate("run", split="val")[0]["t2v"] == summary["val"]
+    assert workspace.evaluate("run", split="val", qb_norm=False)[0]["t2v"] == summary["val"]
 
 
 def test_without_validation_data_the_last_epoch_is_kept(workspace):
@@ -115,7 +116,7 @@ def test_without_validation_data_the_last_epoch_is_kept(workspace):
 def test_an_epoch_draws_one_caption_of_each_clip_and_no_batch_of_one(clips):
     random = np.random.default_rng(clips)
     clip_of = torch.repeat_interleave(torch.tensor(random.integers(1, 4, clips)))
-    epochs = [loop.epoch_batches(clip_of, 4, random) for _ in range(50)]
+    epochs = [loop.epoch_batches(clip_of, TrainConfig(batch_size=4), random) for _ in range(50)]
     assert all(sorted(clip_of[torch.cat(batches)].tolist()) == list(range(clips)) for batches in epochs)
     assert {len(batch) for batches in epochs for batch in batches} <= {2, 3, 4, 5}
     assert len(torch.cat([torch.cat(batches) for batches in epochs]).unique()) == len(clip_of)
@@ -214,7 +215,10 @@ def test_videos_that_failed_or_lack_every_expert_are_left_out_by_name(workspace,
 )
 def test_a_timed_caption_selects_its_own_rows(start, end, modality, expected):
     times = np.array([1.0, 3.0, 5.0, 7.0])
-    assert part_of(Rows(times[:, None], times), Clip(Video("a", "a"), start, end), modality)[:, 0].tolist() == expected
+    assert (
+        part_of(Rows(times[:, None], times), Clip(Video("a", "a"), start, end), modality).values[:, 0].tolist()
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -222,10 +226,15 @@ def test_a_timed_caption_selects_its_own_rows(start, end, modality, expected):
     [
         ({"epochs": 0}, "--epochs is 0. Use at least 1"),
         ({"learning_rate": float("nan")}, "--learning-rate"),
-        ({"model": "bert"}, "Use one of moee"),
+        ({"model": "bert"}, "Use one of aligned, moee"),
         ({"epoch": 3}, "no training option 'epoch'"),
         ({"text": "gpt2"}, "teachtext extract toy --text gpt2"),
-        ({"text": ["words", "pieces"]}, "one text embedding"),
+        ({"model": "moee", "text": ["words", "pieces"], "fuse": "mean"}, "one width"),
+        ({"model": "aligned", "text": "words"}, "have both name one of: look"),
+        ({"model": "mmt", "width": 10}, "multiple of 4"),
+        ({"max_rows": "3,4"}, "one each for sound, speech, ocr"),
+        ({"denoise": 40}, "--denoise needs teachers"),
+        ({"recipe": "msrvtt/clip"}, "For msrvtt, use one of: msrvtt/moee"),
         ({"model": "zero-shot", "text": "words"}, "one aligned expert"),
         ({"device": "tpu"}, "no device 'tpu'"),
     ],

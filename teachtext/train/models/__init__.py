@@ -3,14 +3,18 @@
 from collections.abc import Callable
 
 from teachtext.train.architecture import Architecture
+from teachtext.train.models.aligned import Aligned
 from teachtext.train.models.mixtures import CollaborativeExperts, MixtureOfExperts
+from teachtext.train.models.mmt import MultiModalTransformer
 from teachtext.train.models.scorer import Scorer
 from teachtext.train.models.zero_shot import ZeroShot
 
 BUILDERS: dict[str, Callable[[Architecture], Scorer]] = {
+    "aligned": Aligned,
     "moee": MixtureOfExperts,
     "ce": CollaborativeExperts,
     "ce+": CollaborativeExperts,
+    "mmt": MultiModalTransformer,
     "zero-shot": ZeroShot,
 }
 

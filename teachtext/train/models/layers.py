@@ -9,12 +9,7 @@ from itertools import groupby
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, one_hot
-
-from teachtext.train.architecture import Input
-from teachtext.train.tensors import Padded, Ragged
-
-ITEMS_FOR_STATISTICS = 2048
+from torch.nn.functional import one_hot
 
 
 class MaskedBatchNorm(nn.Module):
@@ -48,51 +43,6 @@ class MaskedBatchNorm(nn.Module):
             self.running_mean.lerp_(mean, self.momentum)
             self.running_var.lerp_(variance * torch.where(enough, count / (count - 1), 1.0), self.momentum)
         return torch.addcmul(self.bias, centred, self.weight * (variance + self.eps).rsqrt())
-
-
-class NetVLAD(nn.Module):
-    """(B, T, D) rows to (B, clusters * D). Ghost clusters absorb rows and give no output."""
-
-    def __init__(self, width: int, clusters: int, ghosts: int) -> None:
-        super().__init__()
-        self.assign = nn.Parameter(torch.randn(width, clusters + ghosts) / width**0.5)
-        self.centres = nn.Parameter(torch.randn(clusters, width) / width**0.5)
-        self.norm = MaskedBatchNorm(clusters + ghosts)
-
-    def forward(self, rows: Tensor, mask: Tensor) -> Tensor:
-        logits = self.norm((rows @ self.assign).flatten(0, 1), mask.view(-1, 1)).unflatten(0, mask.shape)
-        shares = logits.softmax(dim=-1)[..., : len(self.centres)] * mask[..., None]  # (B, T, K)
-        residuals = shares.mT @ rows - shares.sum(dim=1)[..., None] * self.centres  # (B, K, D)
-        return normalize(normalize(residuals, dim=-1).flatten(1))
-
-
-class Pool(nn.Module):
-    """One input's rows to one vector: NetVLAD, or the single row that loading left."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, own: Input) -> None:
-        super().__init__()
-        self.vlad = NetVLAD(own.width, own.clusters, own.ghosts) if own.clusters else None
-        self.register_buffer("mean", torch.zeros(own.width))
-        self.register_buffer("scale", torch.ones(own.width))
-
-    def standardize(self, items: Ragged) -> None:
-        """Even out the channels. A few of GPT-2's are a hundred times the rest, and would decide everything."""
-        real = items.lengths.nonzero()[:, 0]
-        index = real[:: len(real) // ITEMS_FOR_STATISTICS + 1]
-        if len(index) >= 2:
-            rows = torch.cat([batch.values[batch.mask] for batch in map(items.take, index.split(256))])
-            deviation, mean = torch.std_mean(rows, dim=0)
-            if deviation.any():
-                self.mean.copy_(mean)
-                # A channel that hardly varies in training must not be blown up when it does later.
-                self.scale.copy_(1 / deviation.clamp(min=0.1 * deviation.mean()))
-
-    def forward(self, rows: Padded) -> Tensor:
-        values = torch.addcmul(-self.mean * self.scale, rows.values, self.scale)
-        return self.vlad(values, rows.mask) if self.vlad else values[:, 0]
 
 
 class WideLinear(nn.Linear):

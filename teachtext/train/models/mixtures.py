@@ -6,10 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, mish
 
+from teachtext.store.cache import Cache
 from teachtext.train.architecture import Architecture
-from teachtext.train.models.layers import BlockLinear, Gate, Layout, MaskedBatchNorm, Pool, WideLinear
+from teachtext.train.config import TrainConfig
+from teachtext.train.data import Examples
+from teachtext.train.models.layers import BlockLinear, Gate, Layout, MaskedBatchNorm, WideLinear
+from teachtext.train.models.pooling import Pool, TextPool
 from teachtext.train.models.scorer import Embedding, Scorer
-from teachtext.train.tensors import Padded, Ragged
+from teachtext.train.tensors import Padded
 
 
 class Mixture(Scorer):
@@ -17,13 +21,37 @@ class Mixture(Scorer):
     cosines, over the experts that the video has. Subclasses differ in the video side alone.
     """
 
-    def __init__(self, architecture: Architecture, widths: list[int]) -> None:
+    def __init__(self, architecture: Architecture, widths: list[int], dropout: float = 0.0) -> None:
         super().__init__()
+        fusion = {name: architecture.settings[name] for name in architecture.settings.keys() & {"fuse", "by_token"}}
         self.layout = Layout(widths)
-        self.text_pool = Pool(architecture.text)
-        self.text_projection = WideLinear(architecture.text.pooled_width, sum(widths))
+        self.text_pool = TextPool(architecture.texts, **fusion)
+        self.text_projection = WideLinear(self.text_pool.width, sum(widths))
         self.text_gate = Gate(widths)
-        self.text_weights = nn.Linear(architecture.text.pooled_width, len(widths))
+        self.text_dropout, self.text_weights = nn.Dropout(dropout), nn.Linear(self.text_pool.width, len(widths))
+
+    def start(self, examples: Examples, config: TrainConfig, cache: Cache) -> None:
+        if config.standardize:
+            self.text_pool.fit(examples.queries.texts)
+
+    def encode_text(self, texts: list[Padded]) -> Embedding:
+        pooled = self.text_pool(texts)
+        weights = self.text_weights(self.text_dropout(pooled)).float().softmax(dim=1)  # (B, E)
+        return self.layout.unit(self.text_gate(self.text_projection(pooled)), weights), weights
+
+    def score(self, text: Embedding, video: Embedding) -> Tensor:
+        (text_vectors, weights), (video_vectors, present) = text, video
+        return (text_vectors @ video_vectors.T) / (weights @ present.T).clamp(min=1e-12)
+
+    def expert_weights(self, text: Embedding) -> Tensor:
+        return text[1]
+
+
+class GatedMixture(Mixture):
+    """Each expert is pooled over time, projected and gated."""
+
+    def __init__(self, architecture: Architecture, widths: list[int]) -> None:
+        super().__init__(architecture, widths)
         self.pools = nn.ModuleList(Pool(expert) for expert in architecture.experts)
         self.projection = BlockLinear([expert.pooled_width for expert in architecture.experts], widths)
         self.gate = Gate(widths)
@@ -32,15 +60,11 @@ class Mixture(Scorer):
     def gated(self, projected: Tensor, present: Tensor, mask: Tensor) -> Tensor:
         """Gate (B, channels) projected experts. `present` is (B, E); `mask` is the same for each channel."""
 
-    def standardize(self, text: Ragged, experts: list[Ragged]) -> None:
-        for pool, items in zip([self.text_pool, *self.pools], [text, *experts], strict=True):
+    def start(self, examples: Examples, config: TrainConfig, cache: Cache) -> None:
+        super().start(examples, config, cache)
+        for pool, items in zip(self.pools if config.standardize else (), examples.gallery.experts, strict=False):
             assert isinstance(pool, Pool)
-            pool.standardize(items)
-
-    def encode_text(self, text: Padded) -> Embedding:
-        pooled = self.text_pool(text)
-        weights = self.text_weights(pooled).float().softmax(dim=1)  # (B, E)
-        return self.layout.unit(self.text_gate(self.text_projection(pooled)), weights), weights
+            pool.standard.fit([items])
 
     def encode_video(self, experts: list[Padded]) -> Embedding:
         present = torch.stack([expert.mask[:, 0] for expert in experts], dim=1)  # (B, E)
@@ -48,12 +72,8 @@ class Mixture(Scorer):
         gated = self.gated(self.projection(pooled), present, self.layout.spread(present) > 0)
         return self.layout.unit(gated, present), present.float()
 
-    def score(self, text: Embedding, video: Embedding) -> Tensor:
-        (text_vectors, weights), (video_vectors, present) = text, video
-        return (text_vectors @ video_vectors.T) / (weights @ present.T).clamp(min=1e-12)
 
-
-class MixtureOfExperts(Mixture):
+class MixtureOfExperts(GatedMixture):
     """Each expert keeps its own width, and is gated by itself alone."""
 
     def __init__(self, architecture: Architecture) -> None:
@@ -63,7 +83,7 @@ class MixtureOfExperts(Mixture):
         return self.gate(projected, mask)
 
 
-class CollaborativeExperts(Mixture):
+class CollaborativeExperts(GatedMixture):
     """Experts share one width, and each is gated by its relations to all that the video has."""
 
     def __init__(self, architecture: Architecture) -> None:

@@ -1,20 +1,39 @@
 """The one interface of every model. Training, distillation, metrics and search know nothing else of it."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from teachtext.train.tensors import Padded, Ragged
+from teachtext.store.cache import Cache
+from teachtext.train.config import TrainConfig
+from teachtext.train.data import Examples
+from teachtext.train.tensors import Padded
 
 Embedding = tuple[Tensor, ...]
-"""Float tensors whose first axis is the captions or the videos, so that they can be stored, sliced and joined."""
+"""Float tensors whose first axis is the captions or the videos, so that they can be stored, sliced and joined.
+
+Their other axes do not depend on the batch. The first tensor holds an item's vector, or one for each frame.
+"""
+
+
+class Group(NamedTuple):
+    """Parameters that share a learning rate and a weight decay."""
+
+    parameters: list[nn.Parameter]
+    rate: float
+    decay: float
 
 
 class Scorer(nn.Module, ABC):
     """A dual encoder. In evaluation mode, an item's embedding does not depend on the rest of its batch."""
 
+    starts_trained = False
+    """Whether it retrieves before its first step. Then that state competes with the epochs."""
+
     @abstractmethod
-    def encode_text(self, text: Padded) -> Embedding: ...
+    def encode_text(self, texts: list[Padded]) -> Embedding:
+        """`texts` follows the architecture's order."""
 
     @abstractmethod
     def encode_video(self, experts: list[Padded]) -> Embedding:
@@ -22,7 +41,19 @@ class Scorer(nn.Module, ABC):
 
     @abstractmethod
     def score(self, text: Embedding, video: Embedding) -> Tensor:
-        """(Q, V) scores in [-1, 1]."""
+        """(Q, V) scores on the scale of a cosine."""
 
-    def standardize(self, text: Ragged, experts: list[Ragged]) -> None:
-        """Take statistics from the training data, before the first step."""
+    def start(self, examples: Examples, config: TrainConfig, cache: Cache) -> None:
+        """Take statistics of the training data, or pretrained weights, before the first step."""
+
+    def groups(self, config: TrainConfig) -> list[Group]:
+        """What the optimiser updates."""
+        return [Group(list(self.parameters()), config.learning_rate, config.weight_decay)]
+
+    def logit_scale(self, config: TrainConfig) -> Tensor | float:
+        """The factor from scores to logits."""
+        return config.scale
+
+    def expert_weights(self, text: Embedding) -> Tensor | None:
+        """The (Q, E) weight that each caption gives each expert, in a model that has such weights."""
+        return None

@@ -14,8 +14,8 @@ class ZeroShot(Scorer):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
 
-    def encode_text(self, text: Padded) -> Embedding:
-        return (normalize(text.values[:, 0]),)
+    def encode_text(self, texts: list[Padded]) -> Embedding:
+        return (normalize(texts[0].values[:, 0]),)
 
     def encode_video(self, experts: list[Padded]) -> Embedding:
         return (normalize(experts[0].values[:, 0]),)

@@ -1,0 +1,76 @@
+"""A GPT-2 that was tuned on a dataset's captions, kept in the cache as an encoder of its own."""
+
+import hashlib
+import shutil
+from dataclasses import asdict, dataclass
+from math import isfinite
+from typing import Any, Self
+
+from teachtext.base.checkpoints import Checkpoint
+from teachtext.base.errors import InputError
+from teachtext.base.files import KEY, digest, read_record, staged, visible, write_record
+from teachtext.datasets.dataset import Dataset
+from teachtext.embeddings.registry import CAUSAL, TUNED
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    epochs: int = 3
+    batch_size: int = 32
+    learning_rate: float = 5e-5
+    seed: int = 0
+
+    @classmethod
+    def from_options(cls, options: dict[str, Any]) -> Self:
+        known = asdict(cls())
+        for name, value in options.items():
+            if name not in known:
+                raise InputError(f"tune-text has no option {name!r}. The options are: {', '.join(known)}.")
+            least = "of at least 0" if name == "seed" else "above 0"
+            if (
+                type(value) is not type(known[name])
+                or not isfinite(value)
+                or not (0 < value < 2**32 or (name, value) == ("seed", 0))
+            ):
+                raise InputError(f"--{name.replace('_', '-')} is {value!r}. Use a number {least}, like {known[name]}.")
+        return cls(**options)
+
+
+def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: str) -> tuple[Spec, dict[str, Any]]:
+    """The spec of `base` tuned on the training captions, and how the tuning went. An identical one is reused."""
+    if base.family != CAUSAL.name:
+        raise InputError(f"tune-text tunes a GPT-2, and {base.checkpoint.location} is none. Use --text gpt2.")
+    splits = dataset.training_clips(), dataset.clips("val")
+    training, validation = (sorted(text for clip in clips for text in clip.captions) for clips in splits)
+    if not training:
+        raise InputError(
+            f"{dataset.name!r} has no training captions. Run: teachtext extract {dataset.name} --captions FILE"
+        )
+    trained_on, selected_on = (sorted({clip.video.key for clip in clips}) for clips in splits)
+    recipe = digest([base.key, asdict(tuning), training, validation, trained_on, selected_on])
+    if not (found := _find(recipe, cache)):
+        from teachtext.embeddings.tuning import tune
+
+        cache.prepare(base)  # Says so now if the cache cannot be written.
+        folder = base.checkpoint.folder(cache.fingerprints)
+        model, tokenizer, outcome = tune(folder, training, validation, tuning, device)
+        # Named by the weights themselves: tuning twice on a GPU does not give the same ones.
+        weights = [hashlib.sha256(own.contiguous().numpy()).hexdigest() for own in model.state_dict().values()]
+        with staged(cache.encoder_folder(digest([recipe, weights]))) as temporary:
+            for part in (model, tokenizer):
+                part.save_pretrained(temporary)
+            record = {"recipe": recipe, "trained_on": trained_on, "selected_on": selected_on, "outcome": outcome}
+            write_record(temporary / "encoder.json", "encoder", record)
+            for path in temporary.glob("*.safetensors"):  # safetensors ignores the umask.
+                shutil.copymode(temporary / "encoder.json", path)
+        found = _find(recipe, cache)
+    revision, outcome = found[0]
+    return TUNED.spec(Checkpoint(location="tuned on captions", revision=revision)), outcome
+
+
+def _find(recipe: str, cache: Cache) -> list[tuple[str, dict[str, Any]]]:
+    folders = visible(cache.root / "encoders", KEY)
+    records = {folder.name: read_record(folder / "encoder.json", "encoder") for folder in folders}
+    return [(revision, record["outcome"]) for revision, record in records.items() if record.get("recipe") == recipe]

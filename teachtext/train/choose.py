@@ -1,0 +1,163 @@
+"""Choose the features that a model reads, from the user's options and what the dataset has."""
+
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from teachtext.base.errors import InputError, MissingFeaturesError, some
+from teachtext.datasets.catalog import Pins
+from teachtext.store.cache import Cache, Feature
+from teachtext.train.architecture import Architecture, Input
+from teachtext.train.config import ALIGNED, SEQUENCES, ZERO_SHOT, TrainConfig
+
+log = logging.getLogger(__name__)
+
+SPREAD_ROWS = 128
+FRAME_VECTORS = 8  # For an aligned expert whose spec names no number of frames.
+MMT_HEADS = 4
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """Architectures for one dataset. `training` holds the keys of its training videos."""
+
+    dataset: str
+    pins: Pins
+    cache: Cache
+    training: Collection[str] = ()
+
+    @cached_property
+    def feature(self) -> Callable[[str, str], Feature]:
+        """Opens the feature of a kind ("experts" or "text") and a name, once."""
+        return cache(lambda kind, name: self.cache.open(getattr(self.pins, kind)[name]))
+
+    @property
+    def texts(self) -> list[str]:
+        """The text embeddings that any model can read."""
+        return list(self.pins.text)
+
+    @property
+    def experts(self) -> list[str]:
+        """The experts that any model can read."""
+        return list(self.pins.experts)
+
+    def default_model(self, texts: Sequence[str], experts: Sequence[str]) -> str:
+        """`aligned` wherever the chosen features admit it."""
+        return ALIGNED if self.pairs(texts, experts) else "ce+"
+
+    def pairs(self, texts: Sequence[str], experts: Sequence[str]) -> list[str]:
+        """The aligned experts that are chosen together with their towers. Choosing none means any."""
+        return [name for name in self.pins.aligned() if name in (texts or [name]) and name in (experts or [name])]
+
+    def architecture(self, config: TrainConfig, texts: Sequence[str] = (), experts: Sequence[str] = ()) -> Architecture:
+        """Without a choice, a model reads the aligned tower or else the first text, and every expert it can learn."""
+        for kind, names in (("text", texts), ("experts", experts)):
+            pinned = getattr(self.pins, kind)
+            if unknown := [name for name in names if name not in pinned]:
+                raise MissingFeaturesError(
+                    f"The dataset {self.dataset!r} has no {kind}/{unknown[0]} (it has: {some(pinned, 20)}). "
+                    f"Run: teachtext extract {self.dataset} --{kind} {','.join(unknown)}"
+                )
+        choose = {ZERO_SHOT: self._zero_shot, ALIGNED: self._aligned}.get(config.model, self._mixture)
+        return choose(config, list(dict.fromkeys(texts)), list(dict.fromkeys(experts)))
+
+    def _zero_shot(self, config: TrainConfig, texts: list[str], experts: list[str]) -> Architecture:
+        name = self._pair("Zero-shot scoring", texts, experts)
+        if others := {*texts, *experts} - {name}:
+            raise InputError(
+                f"Zero-shot scoring uses one aligned expert with its own text tower, not {some(sorted(others))}. "
+                "Leave out --text and --experts."
+            )
+        text, expert = self._input("text", name), self._input("experts", name, keep="unit-mean")
+        return Architecture(model=ZERO_SHOT, texts=(text,), experts=(expert,))
+
+    def _aligned(self, config: TrainConfig, texts: list[str], experts: list[str]) -> Architecture:
+        """The aligned pair comes first. Any other feature feeds only the learned correction."""
+        name = self._pair("The aligned model", texts, experts)
+        frames = self.pins.experts[name].settings.get("frames", FRAME_VECTORS)
+        return Architecture(
+            model=ALIGNED,
+            texts=tuple(self._input("text", own) for own in [name, *sorted({*texts} - {name})]),
+            experts=(
+                self._input("experts", name, keep="frames", max_rows=frames),
+                *(self._input("experts", own, keep="unit-mean") for own in self._learnable(experts) if own != name),
+            ),
+        )
+
+    def _mixture(self, config: TrainConfig, texts: list[str], experts: list[str]) -> Architecture:
+        texts = sorted(texts) or [*self.pins.aligned(), *self.texts][:1]
+        if not texts:
+            raise MissingFeaturesError(
+                f"{self.dataset!r} has no text embedding. Run: teachtext extract {self.dataset} --text gpt2"
+            )
+        inputs = tuple(self._text(name, config) for name in texts)
+        settings = self._fusion(inputs, config.fuse) if len(inputs) > 1 else {}
+        if config.model == "mmt":
+            if config.width % MMT_HEADS:
+                raise InputError(f"--width is {config.width}. For mmt, use a multiple of {MMT_HEADS}.")
+            settings |= {"layers": config.layers, "heads": MMT_HEADS, "tokens": config.video_tokens}
+        # In order of width, experts of one shape are neighbours and share a batched product.
+        chosen = sorted(
+            (self._expert(name, config) for name in self._learnable(experts)), key=lambda own: own.pooled_width
+        )
+        return Architecture(
+            model=config.model, texts=inputs, experts=tuple(chosen), width=config.width, settings=settings
+        )
+
+    def _pair(self, subject: str, texts: list[str], experts: list[str]) -> str:
+        if not (aligned := self.pins.aligned()):
+            raise MissingFeaturesError(
+                f"{subject} needs an aligned expert, and {self.dataset!r} has none. Use another model, or run: "
+                f"teachtext extract {self.dataset} --experts siglip"
+            )
+        if not (pairs := self.pairs(texts, experts)):
+            raise InputError(
+                f"{subject} needs one aligned expert with its own text tower. Leave out --text and --experts, or "
+                f"have both name one of: {some(aligned)}."
+            )
+        return pairs[0]
+
+    def _learnable(self, experts: list[str]) -> list[str]:
+        """What no training video has would be scored with random weights. What is still missing, loading names."""
+        counts = {name: self.feature("experts", name).coverage(self.training) for name in experts or self.experts}
+        unlearnable = [name for name, own in counts.items() if own["cached"] + own["missing"] < 2]
+        if len(unlearnable) == len(counts) or (experts and unlearnable):
+            raise MissingFeaturesError(
+                f"Fewer than two training videos of {self.dataset!r} have these experts ({some(unlearnable)}). "
+                f"Choose other --experts, or see: teachtext status {self.dataset}"
+            )
+        if unlearnable:
+            log.warning("The model leaves out %s, which fewer than two training videos have.", some(unlearnable, 20))
+        return sorted(counts.keys() - unlearnable)
+
+    def _input(self, kind: str, name: str, **shape: Any) -> Input:
+        if name not in (self.texts if kind == "text" else self.experts):
+            raise InputError(f"{kind}/{name} holds tokens that only --model ts2net reads. Choose another --{kind}.")
+        return Input(name=name, spec=getattr(self.pins, kind)[name], width=self.feature(kind, name).width, **shape)
+
+    def _text(self, name: str, config: TrainConfig) -> Input:
+        if self.pins.text[name].modality != "tokens":
+            return self._input("text", name)
+        clusters, ghosts = config.text_clusters, config.text_ghosts
+        return self._input("text", name, keep="first", max_rows=config.max_tokens, clusters=clusters, ghosts=ghosts)
+
+    def _expert(self, name: str, config: TrainConfig) -> Input:
+        modality = self.pins.experts[name].modality
+        if config.model == "mmt":
+            return self._input("experts", name, keep="timed", max_rows=1 + max(SPREAD_ROWS, config.video_tokens))
+        if modality not in SEQUENCES:
+            return self._input("experts", name)
+        rows, clusters = (own[SEQUENCES.index(modality)] for own in (config.max_rows, config.expert_clusters))
+        shape = {"keep": "first", "max_rows": rows} if rows else {"keep": "spread", "max_rows": SPREAD_ROWS}
+        return self._input("experts", name, clusters=clusters, ghosts=config.expert_ghosts, **shape)
+
+    def _fusion(self, texts: Sequence[Input], fuse: str) -> dict[str, Any]:
+        """Embeddings that share a tokeniser are joined token by token, and others after pooling."""
+        if fuse == "mean" and len({own.pooled_width for own in texts}) > 1:
+            widths = ", ".join(f"{own.name} pools to {own.pooled_width}" for own in texts)
+            raise InputError(f"--fuse mean needs text embeddings of one width ({widths}). Use --fuse concat.")
+        first, *others = (self.feature("text", own.name).lengths for own in texts)
+        same_tokens = all(first.get(key, length) == length for other in others for key, length in other.items())
+        return {"fuse": fuse, "by_token": same_tokens and len({own.clusters for own in texts}) == 1}

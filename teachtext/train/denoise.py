@@ -1,0 +1,54 @@
+"""TeachText's caption denoising: drop the training captions whose own video the teachers rank badly."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from teachtext.train.config import TrainConfig
+from teachtext.train.data import Examples
+from teachtext.train.distillation import aggregate, moments
+from teachtext.train.metrics import rank
+from teachtext.train.scoring import Embedded
+
+ITEMS_FOR_SCALE = 1024
+
+
+def denoise(
+    examples: Examples, teachers: Sequence[Embedded], config: TrainConfig
+) -> tuple[Examples, list[dict[str, Any]]]:
+    """The examples without the captions that rank past `config.denoise`, and those captions, worst first.
+
+    Captions are ranked against all training clips. A clip keeps its best caption, and all if no teacher has it.
+    """
+    queries, clips = examples.queries, examples.gallery.clips
+    present = torch.stack([teacher.present for teacher in teachers])
+    known = present.any(dim=0)
+    scales = [_scale(teacher, queries.text_of) if config.rescale else (0.0, 1.0) for teacher in teachers]
+
+    def scores(rows: slice, columns: slice) -> Tensor:
+        own = [
+            (teacher.scores(queries.text_of[rows], columns) - mean) / deviation
+            for teacher, (mean, deviation) in zip(teachers, scales, strict=True)
+        ]
+        return aggregate(torch.stack(own), present[:, columns], config.aggregate).masked_fill(~known[columns], -1e4)
+
+    ranks = rank(scores, queries.clip_of, len(clips))[0]
+    best = ranks.new_full((len(clips),), torch.inf).scatter_reduce(0, queries.clip_of, ranks, "amin")
+    kept = (ranks <= best.clamp(min=config.denoise)[queries.clip_of]) | ~known[queries.clip_of]
+    captions = ((clip, caption) for clip in clips for caption in clip.captions)
+    dropped = [
+        {"video": clip.video.name, "caption": caption, "rank": own}
+        for (clip, caption), own, keep in zip(captions, ranks.tolist(), kept.tolist(), strict=True)
+        if not keep
+    ]
+    fewer = replace(queries, text_of=queries.text_of[kept], clip_of=queries.clip_of[kept])
+    return replace(examples, queries=fewer), sorted(dropped, key=lambda own: -own["rank"])
+
+
+def _scale(teacher: Embedded, text_of: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and deviation of a teacher's scores, from an even sample of captions and clips."""
+    clips = torch.arange(0, len(teacher.present), len(teacher.present) // ITEMS_FOR_SCALE + 1, device=text_of.device)
+    return moments(teacher.scores(text_of[:: len(text_of) // ITEMS_FOR_SCALE + 1], clips), teacher.present[clips])

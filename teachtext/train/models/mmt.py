@@ -1,0 +1,83 @@
+"""The Multi-Modal Transformer (Gabeur et al., ECCV 2020), with NetVLAD over cached tokens in place of a tuned BERT."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from teachtext.store.cache import Cache
+from teachtext.train.architecture import Architecture
+from teachtext.train.config import TrainConfig
+from teachtext.train.data import Examples
+from teachtext.train.models.mixtures import Mixture
+from teachtext.train.models.pooling import Standard
+from teachtext.train.models.scorer import Embedding
+from teachtext.train.tensors import Padded
+
+DROPOUT = 0.1
+FEED_FORWARD = 6  # Times the width.
+# Temporal indices: 0 marks the leading and aggregate tokens, 1 an unknown time, and 2 the first second.
+FIRST_SECOND = 2
+
+
+class MultiModalTransformer(Mixture):
+    """All experts' timed rows attend to each other, and each expert's aggregate token gives its vector.
+
+    That vector exists for a missing expert too, so every video counts as having all of them.
+    """
+
+    def __init__(self, architecture: Architecture) -> None:
+        width, settings, experts = architecture.width, architecture.settings, architecture.experts
+        super().__init__(architecture, [width] * len(experts), DROPOUT)
+        self.tokens = settings["tokens"]
+        self.standards = nn.ModuleList(Standard(own.width) for own in experts)
+        self.projections = nn.ModuleList(nn.Linear(own.width, width) for own in experts)
+        self.kinds = nn.Parameter(
+            0.02 * torch.randn(1 + len(experts), width)
+        )  # The leading token's, then the experts'.
+        self.times = nn.Parameter(0.02 * torch.randn(FIRST_SECOND + self.tokens, width))
+        self.entry = nn.Sequential(nn.LayerNorm(width), nn.Dropout(DROPOUT))
+        self.blocks = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                width, settings["heads"], FEED_FORWARD * width, DROPOUT, "gelu", batch_first=True
+            )
+            for _ in range(settings["layers"])
+        )
+
+    def start(self, examples: Examples, config: TrainConfig, cache: Cache) -> None:
+        super().start(examples, config, cache)
+        for standard, items in zip(
+            self.standards if config.standardize else (), examples.gallery.experts, strict=False
+        ):
+            assert isinstance(standard, Standard)
+            standard.fit([items], lambda own: Padded(own[0].values[:, 1:, :-1], own[0].mask[:, 1:]))
+
+    def encode_video(self, experts: list[Padded]) -> Embedding:
+        parts = [self._tokens(index, self._subset(own)) for index, own in enumerate(experts)]
+        leading = (self.kinds[0] + self.times[0]).expand(len(experts[0].mask), 1, -1)
+        # The aggregate tokens stand together after the leading one. Attention does not see their order.
+        tokens = torch.cat([leading, *(own[:, :1] for own, _ in parts), *(own[:, 1:] for own, _ in parts)], dim=1)
+        masks = [*(own[:, :1] for _, own in parts), *(own[:, 1:] for _, own in parts)]
+        hidden, padding = self.entry(tokens), ~torch.cat([torch.ones_like(masks[0]), *masks], dim=1)
+        for block in self.blocks:
+            hidden = block(hidden, src_key_padding_mask=padding)
+        vectors = normalize(hidden[:, 1 : 1 + len(experts)].float(), dim=2)  # (B, E, D)
+        return vectors.flatten(1), torch.ones_like(vectors[..., 0])
+
+    def _subset(self, rows: Padded) -> Padded:
+        """The aggregate row and at most `tokens` others: a random few in training, evenly spread ones otherwise."""
+        if rows.mask.shape[1] <= 1 + self.tokens:
+            return rows
+        mask, steps = rows.mask[:, 1:], torch.arange(self.tokens, device=rows.mask.device)
+        if self.training:
+            index = (torch.rand(mask.shape, device=mask.device) + mask).topk(self.tokens, dim=1).indices
+        else:
+            index = (2 * steps + 1) * mask.sum(dim=1, keepdim=True).clamp(min=self.tokens) // (2 * self.tokens)
+        index = nn.functional.pad(index + 1, (1, 0))
+        return Padded(rows.values.take_along_dim(index[..., None], dim=1), rows.mask.gather(1, index))
+
+    def _tokens(self, expert: int, rows: Padded) -> tuple[Tensor, Tensor]:
+        features = normalize(self.projections[expert](self.standards[expert](rows.values[..., :-1])), dim=2)
+        times = (rows.values[..., -1].long() + FIRST_SECOND).clamp(0, len(self.times) - 1)
+        times = times * (torch.arange(times.shape[1], device=times.device) > 0)
+        timing = nn.functional.embedding(times, self.times)
+        return features * rows.mask[..., None] + self.kinds[1 + expert] + timing, rows.mask

@@ -1,0 +1,128 @@
+"""Stage one: fill the cache."""
+
+import logging
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from teachtext.base.errors import InputError
+from teachtext.base.files import checked_name
+from teachtext.embeddings.tuned import Tuning, tuned
+from teachtext.datasets.catalog import Catalog, Pins
+from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.scan import Scan, scan
+from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED, feature_name
+from teachtext.experts.registry import DEFAULT_EXPERT
+from teachtext.pipeline.compute import Compute
+from teachtext.pipeline.download import download, text_spec
+from teachtext.pipeline.extract import carry_out, pinned
+from teachtext.pipeline.pins import choose_pins
+from teachtext.pipeline.plan import Plan
+from teachtext.pipeline.shards import Shard, record, waits_for_shards, without_mark
+from teachtext.pipeline.spread import spreader
+from teachtext.pipeline.status import dataset_status
+from teachtext.store import upkeep
+from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
+from teachtext.train.choose import Chooser
+from teachtext.train.config import ZERO_SHOT, TrainConfig
+from teachtext.train.runs import Runs
+
+from teachtext.workspace.base import Base, Location, Names, feature_names, split_names, to_path
+
+
+class Features(Base):
+    def extract(
+        self,
+        dataset: str,
+        *,
+        videos: Location | None = None,
+        captions: Location | None = None,
+        benchmark: str | None = None,
+        annotations: Location | None = None,
+        experts: Names = None,
+        text: Names = None,
+        frames: int | None = None,
+        drop: Names = None,
+        run: str | None = None,
+        refresh: bool = False,
+        retry_failed: bool = False,
+        dry_run: bool = False,
+        shard: str | None = None,
+        **compute: Any,
+    ) -> dict[str, Any]:
+        """Encode what the cache lacks. A bad video raises nothing: it is listed under "failures".
+
+        `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
+        """
+        where, part = Compute.take(compute), Shard.parse(shard)
+        if compute:
+            raise InputError(f"extract has no option {min(compute)!r}. See: teachtext extract --help")
+        wanted = self.runs.finished(run).architecture.pins if run else Pins({}, {})
+        before = without_mark(self.datasets.load(dataset)) if self.datasets.has(dataset) else None
+        old_pins = self.datasets.pins(dataset)
+        pins = old_pins.without(split_names(drop))
+        look = partial(
+            scan,
+            dataset,
+            to_path(videos) if videos else None,
+            to_path(captions) if captions else None,
+            before,
+            self.cache.fingerprints,
+            benchmark=benchmark,
+            annotations=to_path(annotations) if annotations else None,
+            # Word vectors are trained on the whole train split, which is known only once every file is hashed.
+            only=(Shard() if OWN_WORDS in (*split_names(text), *pins.text) else part).owns,
+        )
+        found = look()
+        if not (experts or run or drop or pins.labelled()) and "videos" in found.dataset.source:
+            experts = DEFAULT_EXPERT
+        pins = choose_pins(
+            pins, found.dataset, self.cache, experts=split_names(experts), text=split_names(text), frames=frames, refresh=refresh
+        )
+        make_plan = partial(Plan, found, pins.including(wanted, run or ""), self.cache, part, retry_failed)
+        if dry_run:
+            return make_plan().report(None)
+        record(look, found, self.datasets)
+        self.cache.register(self.path)
+        with pinned(self.datasets, dataset, old_pins, pins, self.cache, alone=part.count == 1):
+            plan = make_plan()
+            return plan.report(carry_out(plan, where, self.datasets))
+
+    def download(
+        self, dataset: str | None = None, *, experts: Names = None, text: Names = None, refresh: bool = False
+    ) -> list[dict[str, str]]:
+        """Fetch the weights of the named encoders and of a dataset's, so that nothing later needs the network."""
+        specs = self.datasets.pins(dataset).labelled() if dataset else {}
+        if dataset and not (experts or text):
+            self.datasets.current(dataset)
+        return download(self.cache, specs, split_names(experts), split_names(text), refresh)
+
+    def tune_text(
+        self, dataset: str, *, text: str = "gpt2", name: str | None = None, device: str = "auto", **options: Any
+    ) -> dict[str, Any]:
+        """Tune a GPT-2 on the training captions, pin it under `name`, and extract it.
+
+        The options are `epochs`, `batch_size`, `learning_rate` and `seed`.
+        """
+        data, pins = self._whole(dataset), self.datasets.pins(dataset)
+        name = checked_name(name or f"{Path(text.removeprefix('hf:')).name}-finetune", "text embedding")
+        tuning = Tuning.from_options(options)
+        if name in PRESETS or name in pins.experts or (name in pins.text and pins.text[name].family != TUNED.name):
+            raise InputError(f"{name!r} already names another encoder. Choose another --name.")
+        self.cache.register(self.path)
+        base = pins.text.get(text) or text_spec(text, data, self.cache, refresh=False)
+        spec, record = tuned(base, data, tuning, self.cache, device)
+        self.datasets.pin(dataset, f"text/{name}", spec)
+        plan = Plan(Scan(dataset=data), Pins({}, {name: spec}), self.cache)
+        carry_out(plan, Compute(device=device), self.datasets)
+        return {"dataset": dataset, "text": name, **record}
+
+    def import_(self, dataset: str, source: Location, **options: Any) -> dict[str, Any]:
+        """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
+        from teachtext.pipeline.exchange import import_features
+
+        return import_features(self.datasets, self.cache, dataset, to_path(source), **options)
+
