@@ -10,6 +10,9 @@ from teachtext.base.files import KEY, checked_name, read_record, text_key, visib
 from teachtext.datasets.dataset import Dataset
 from teachtext.store.spec import Spec
 
+# The modalities of tokens from inside a backbone's two towers. Only TS2-Net reads them.
+PICTURE_TOKENS, TEXT_TOKENS = "picture-tokens", "text-tokens"
+
 
 @dataclass(frozen=True)
 class Pins:
@@ -46,11 +49,18 @@ class Pins:
 
     def aligned(self) -> list[str]:
         """The names of the experts whose own text tower is here too."""
+        return self._paired("sentence")
+
+    def backbones(self) -> list[str]:
+        """The names under which the tokens of both towers of a backbone are here."""
+        return self._paired(TEXT_TOKENS)
+
+    def _paired(self, modality: str) -> list[str]:
         return [
             name
             for name, spec in self.experts.items()
             if (text := self.text.get(name))
-            and text.modality == "sentence"
+            and text.modality == modality
             and not spec.is_imported
             and text.checkpoint.revision == spec.checkpoint.revision
         ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from teachtext.base.checkpoints import Checkpoint, pin
 from teachtext.base.errors import EncoderError, InputError
+from teachtext.datasets.catalog import TEXT_TOKENS
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings import tables
 from teachtext.store.cache import Cache
@@ -33,6 +34,9 @@ TOWER = Family(
     encoder="teachtext.embeddings.tower:TowerEncoder",
     model_types=("siglip", "clip"),
 )
+TOWER_TOKENS = Family(
+    name="tower-tokens", version=1, modality=TEXT_TOKENS, encoder="teachtext.embeddings.tower_tokens:TowerTokens"
+)
 MASKED_TYPES = ("roberta", "albert", "bert", "distilbert", "xlm-roberta", "mpnet")
 # Chosen by a checkpoint's modules.json, since its model type is that of the transformer inside.
 SENTENCES = Family(
@@ -53,6 +57,7 @@ TUNED = Family(name="tuned", version=1, modality="tokens", encoder="teachtext.em
 FAMILIES = [
     WORDS,
     TOWER,
+    TOWER_TOKENS,
     CAUSAL,
     TUNED,
     Family(
@@ -108,7 +113,7 @@ def family_for(checkpoint: Checkpoint, families: list[Family], cache: Cache) -> 
     for family in families:
         if model_type in family.model_types:
             return family
-    known = ", ".join(name for family in families for name in family.model_types)
+    known = ", ".join(dict.fromkeys(name for family in families for name in family.model_types))
     raise EncoderError(f"{checkpoint.location} is a model of type {model_type!r}. Here, use one of type {known}.")
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from teachtext.base.checkpoints import Checkpoint, pin, pin_files
 from teachtext.base.errors import EncoderError, InputError
+from teachtext.datasets.catalog import PICTURE_TOKENS
 from teachtext.embeddings.registry import PRESETS as TEXT_PRESETS
 from teachtext.embeddings.registry import family_for, text_spec
 from teachtext.store.cache import Cache
@@ -46,8 +47,18 @@ ALIGNED = Family(
     encoder="teachtext.experts.vision:AlignedExpert",
     model_types=("siglip", "clip"),
 )
+TOKENS = Family(
+    name="aligned-tokens",
+    version=1,
+    modality=PICTURE_TOKENS,
+    encoder="teachtext.experts.tokens:PictureTokens",
+    model_types=ALIGNED.model_types,
+)
+TOKEN_PRESETS = {f"{name}-tokens": PRESETS[name] for name in ("siglip", "siglip2", "clip")}
+TOKEN_PREFIX = "hf-tokens"
 FAMILIES = [
     ALIGNED,
+    TOKENS,
     Family(
         name="picture",
         version=1,
@@ -114,8 +125,11 @@ def resolve_expert(request: str, frames: int, cache: Cache) -> Spec:
     if request == OCR.name:
         return OCR.spec(pin_ocr(cache), _words_embedding(cache), frames=frames)
     prefix, _, location = request.partition(":")
+    if request in TOKEN_PRESETS or (prefix == TOKEN_PREFIX and location):
+        checkpoint = pin(TOKEN_PRESETS.get(request, location), cache.fingerprints)
+        return family_for(checkpoint, [TOKENS], cache).spec(checkpoint, frames=frames)  # Pinning adds the cut.
     if request not in PRESETS and not (prefix == "hf" and location):
-        choices = ", ".join([*PRESETS, SPEECH.name, OCR.name])
+        choices = ", ".join([*PRESETS, *TOKEN_PRESETS, SPEECH.name, OCR.name])
         raise InputError(f"There is no expert {request!r}. Use {choices}, hf:ORG/MODEL or hf:FOLDER.")
     checkpoint = pin(PRESETS.get(request, location), cache.fingerprints)
     family = family_for(checkpoint, FAMILIES, cache)

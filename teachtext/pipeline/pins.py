@@ -8,8 +8,9 @@ from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import OWN_WORDS, TOWER, TUNED, WORDS, feature_name
-from teachtext.experts.registry import ALIGNED, DEFAULT_FRAMES, MAX_FRAMES
+from teachtext.experts.registry import ALIGNED, DEFAULT_FRAMES, MAX_FRAMES, TOKEN_PREFIX, TOKENS
 from teachtext.pipeline.download import expert_spec, text_spec
+from teachtext.pipeline.tokens import cut
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
@@ -23,6 +24,7 @@ def choose_pins(
     text: Sequence[str],
     frames: int | None,
     refresh: bool,
+    frozen_blocks: int | None = None,
 ) -> Pins:
     """Hub revisions stay pinned unless `refresh` is set. Local weights are followed as their files change."""
     if frames is None:
@@ -43,6 +45,17 @@ def choose_pins(
             tower = before.text.get(name)
             kept = tower and tower.checkpoint == spec.checkpoint and not refresh
             pins.text[name] = tower if tower and kept else TOWER.spec(spec.checkpoint)
+        elif spec.family == TOKENS.name:
+            old = before.experts.get(name)
+            frozen = old.settings["frozen"] if old and frozen_blocks is None else frozen_blocks
+            if spec == old and spec.settings["frozen"] == frozen and name in before.text:
+                pins.text[name] = before.text[name]
+            else:
+                pins.experts[name], pins.text[name] = cut(spec, frozen, cache)
+    if frozen_blocks is not None and not pins.backbones():
+        raise InputError(
+            "--frozen-blocks applies to cached tokens alone. Add --experts siglip-tokens, or leave it out."
+        )
 
     typed = {feature_name(request): request for request in text}
     if len(typed) < len(set(text)):
@@ -69,6 +82,7 @@ def _request_again(name: str, spec: Spec, typed: bool, refresh: bool) -> str | N
     if spec.family == WORDS.name:
         table = Path(checkpoint.location, *checkpoint.files)
         return f"{name}:{table}" if table.exists() else None
-    if typed and Path(name.removeprefix("hf:")).expanduser().is_dir():
+    prefix = TOKEN_PREFIX if spec.family == TOKENS.name else "hf"
+    if typed and Path(name.removeprefix(f"{prefix}:")).expanduser().is_dir():
         return name
-    return f"hf:{checkpoint.location}" if Path(checkpoint.location).exists() else None
+    return f"{prefix}:{checkpoint.location}" if Path(checkpoint.location).exists() else None

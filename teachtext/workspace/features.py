@@ -1,36 +1,24 @@
 """Stage one: fill the cache."""
 
-import logging
-import os
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teachtext.base.errors import InputError
 from teachtext.base.files import checked_name
-from teachtext.embeddings.tuned import Tuning, tuned
-from teachtext.datasets.catalog import Catalog, Pins
-from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.catalog import Pins
 from teachtext.datasets.scan import Scan, scan
-from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED, feature_name
+from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED
+from teachtext.embeddings.tuned import Tuning, tuned
 from teachtext.experts.registry import DEFAULT_EXPERT
 from teachtext.pipeline.compute import Compute
 from teachtext.pipeline.download import download, text_spec
 from teachtext.pipeline.extract import carry_out, pinned
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
-from teachtext.pipeline.shards import Shard, record, waits_for_shards, without_mark
-from teachtext.pipeline.spread import spreader
-from teachtext.pipeline.status import dataset_status
-from teachtext.store import upkeep
-from teachtext.store.cache import Cache
-from teachtext.store.spec import Spec
-from teachtext.train.choose import Chooser
-from teachtext.train.config import ZERO_SHOT, TrainConfig
-from teachtext.train.runs import Runs
-
-from teachtext.workspace.base import Base, Location, Names, feature_names, split_names, to_path
+from teachtext.pipeline.shards import Shard, record, without_mark
+from teachtext.pipeline.tokens import announce_disk
+from teachtext.workspace.base import Base, Location, Names, split_names, to_path
 
 
 class Features(Base):
@@ -45,6 +33,7 @@ class Features(Base):
         experts: Names = None,
         text: Names = None,
         frames: int | None = None,
+        frozen_blocks: int | None = None,
         drop: Names = None,
         run: str | None = None,
         refresh: bool = False,
@@ -80,16 +69,25 @@ class Features(Base):
         if not (experts or run or drop or pins.labelled()) and "videos" in found.dataset.source:
             experts = DEFAULT_EXPERT
         pins = choose_pins(
-            pins, found.dataset, self.cache, experts=split_names(experts), text=split_names(text), frames=frames, refresh=refresh
+            pins,
+            found.dataset,
+            self.cache,
+            experts=split_names(experts),
+            text=split_names(text),
+            frames=frames,
+            refresh=refresh,
+            frozen_blocks=frozen_blocks,
         )
         make_plan = partial(Plan, found, pins.including(wanted, run or ""), self.cache, part, retry_failed)
         if dry_run:
-            return make_plan().report(None)
+            plan = make_plan()
+            return plan.report(None) | announce_disk(plan, refuse=False)
         record(look, found, self.datasets)
         self.cache.register(self.path)
         with pinned(self.datasets, dataset, old_pins, pins, self.cache, alone=part.count == 1):
             plan = make_plan()
-            return plan.report(carry_out(plan, where, self.datasets))
+            disk = announce_disk(plan, refuse=True)
+            return plan.report(carry_out(plan, where, self.datasets)) | disk
 
     def download(
         self, dataset: str | None = None, *, experts: Names = None, text: Names = None, refresh: bool = False
@@ -125,4 +123,3 @@ class Features(Base):
         from teachtext.pipeline.exchange import import_features
 
         return import_features(self.datasets, self.cache, dataset, to_path(source), **options)
-
