@@ -44,17 +44,17 @@ def save(folder, model_class, config, *processors):
     return Path(folder)
 
 
-def tiny_siglip(folder):
-    text = {**LAYERS, **TOKEN_IDS, "max_position_embeddings": 64}
-    config = transformers.SiglipConfig(text_config=text, vision_config=PATCHES)
+def tiny_siglip(folder, **sizes):
+    text = {**LAYERS, **TOKEN_IDS, "max_position_embeddings": 64, **sizes}
+    config = transformers.SiglipConfig(text_config=text, vision_config=PATCHES | sizes)
     pictures = transformers.SiglipImageProcessorPil(size=SQUARE)
     return save(folder, transformers.SiglipModel, config, tokenizer("$A </s>"), pictures)
 
 
-def tiny_clip(folder):
+def tiny_clip(folder, **sizes):
     # CLIP reads an end token of 2 as a legacy mark, and then pools the highest token instead.
-    text = {**LAYERS, **TOKEN_IDS, "eos_token_id": 0}
-    config = transformers.CLIPConfig(text_config=text, vision_config=PATCHES, projection_dim=16)
+    text = {**LAYERS, **TOKEN_IDS, "eos_token_id": 0, **sizes}
+    config = transformers.CLIPConfig(text_config=text, vision_config=PATCHES | sizes, projection_dim=16)
     pictures = transformers.CLIPImageProcessorPil(size={"shortest_edge": 32}, crop_size=SQUARE)
     return save(folder, transformers.CLIPModel, config, tokenizer("$A <s>"), pictures)
 

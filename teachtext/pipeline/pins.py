@@ -53,9 +53,7 @@ def choose_pins(
             else:
                 pins.experts[name], pins.text[name] = cut(spec, frozen, cache)
     if frozen_blocks is not None and not pins.backbones():
-        raise InputError(
-            "--frozen-blocks applies to cached tokens alone. Add --experts siglip-tokens, or leave it out."
-        )
+        raise InputError("--frozen-blocks is for cached tokens. Add --experts siglip-tokens, or leave it out.")
 
     typed = {feature_name(request): request for request in text}
     if len(typed) < len(set(text)):

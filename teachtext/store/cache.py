@@ -52,8 +52,11 @@ class Feature:
                 counts["failed" if key in self.failed else "missing"] += 1
         return counts
 
-    def read(self, keys: Sequence[str]) -> Iterator[tuple[int, Rows]]:
-        """Yield (position in `keys`, rows) for each key that has rows, holding one segment at a time."""
+    def read(self, keys: Sequence[str], mapped: bool = False) -> Iterator[tuple[int, Rows]]:
+        """Yield (position in `keys`, rows) for each key that has rows, holding one segment at a time.
+
+        `mapped` suits many reads of a few items. Its rows keep a file open until they are dropped.
+        """
         wanted = defaultdict(list)
         for position, key in enumerate(keys):
             if self.lengths.get(key):
@@ -63,7 +66,7 @@ class Feature:
         for segment, places in wanted.items():
             positions, indices = zip(*places, strict=True)
             try:
-                yield from zip(positions, segment.rows(indices), strict=True)
+                yield from zip(positions, segment.rows(indices, mapped), strict=True)
             except DamagedSegmentError as error:
                 if segment.path.exists():
                     set_aside(segment.path)
@@ -73,7 +76,8 @@ class Feature:
             now, again = Feature(self.folder), [keys[position] for position in moved]
             if now.missing(again):
                 raise StorageError(f"Items left {self.folder} while they were read. Run teachtext extract again.")
-            yield from ((moved[position], rows) for position, rows in now.read(again))
+            self._places.update((key, now._places[key]) for key in self._places.keys() & now._places.keys())
+            yield from ((moved[position], rows) for position, rows in now.read(again, mapped))
 
 
 def segment_paths(feature_folder: Path) -> list[Path]:

@@ -78,7 +78,7 @@ class Segment:
     """An open segment. It reads its chunk files itself, because zarr gives zeros for a missing one."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._checked = path, False
         with self._watching_for_damage():
             attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
             check_format(attributes["format"], "segment", path)
@@ -102,9 +102,14 @@ class Segment:
                 if stat.st_size != self._size(name) + CHECKSUM_BYTES or stat.st_mtime > written:
                     self._read(name)
 
-    def rows(self, indices: Iterable[int]) -> Iterator[Rows]:
-        """The items at these positions. The whole segment is read and checked before this returns."""
-        values, times, offsets = self._read("values"), self._read("times"), self.offsets.tolist()
+    def rows(self, indices: Iterable[int], mapped: bool = False) -> Iterator[Rows]:
+        """The items at these positions. The whole segment is read and checked before this returns.
+
+        If it has been checked before, `mapped` values are a view of the file, and only what is used of them is read.
+        """
+        values = self._map("values") if mapped and self._checked else self._read("values")
+        self._checked = True
+        times, offsets = self._read("times"), self.offsets.tolist()
         parts = (slice(offsets[index], offsets[index + 1]) for index in indices)
         return (Rows(values[part], times[part] if self.timed else None) for part in parts)
 
@@ -124,6 +129,11 @@ class Segment:
         if google_crc32c.value(data).to_bytes(CHECKSUM_BYTES, "little") != checksum:
             raise DamagedSegmentError(f"{self._chunk(name)} does not match its checksum")
         return np.frombuffer(data, dtype).reshape(shape)
+
+    def _map(self, name: str) -> np.ndarray:
+        dtype, shape = self._layout[name]
+        with self._watching_for_damage():
+            return np.memmap(self._chunk(name), dtype, "r", shape=shape)
 
     def _chunk(self, name: str) -> Path:
         return self.path / name / ("c" + ".0" * len(self._layout[name][1]))

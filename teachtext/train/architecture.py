@@ -13,6 +13,7 @@ class Input:
 
     - "mean", or the "unit-mean" of the normalised rows;
     - the "first" `max_rows`, or that many "spread" evenly, which go through `clusters` NetVLAD clusters;
+    - "ends": at most `max_rows`, which are the first ones and the last;
     - "frames": `max_rows` unit vectors, each the mean of a stretch of normalised rows;
     - "timed": the maximum over all rows, then spread rows, each with its second (or -1) as one more channel.
     """
@@ -20,7 +21,7 @@ class Input:
     name: str
     spec: Spec
     width: int
-    keep: Literal["mean", "unit-mean", "first", "spread", "frames", "timed"] = "mean"
+    keep: Literal["mean", "unit-mean", "first", "ends", "spread", "frames", "timed"] = "mean"
     max_rows: int = 1
     clusters: int = 0
     ghosts: int = 0

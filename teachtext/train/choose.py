@@ -7,16 +7,17 @@ from functools import cache, cached_property
 from typing import Any
 
 from teachtext.base.errors import InputError, MissingFeaturesError, some
-from teachtext.datasets.catalog import Pins
+from teachtext.datasets.catalog import PICTURE_TOKENS, TEXT_TOKENS, Pins
 from teachtext.store.cache import Cache, Feature
 from teachtext.train.architecture import Architecture, Input
-from teachtext.train.config import ALIGNED, SEQUENCES, ZERO_SHOT, TrainConfig
+from teachtext.train.config import ALIGNED, SEQUENCES, TS2NET, ZERO_SHOT, TrainConfig
 
 log = logging.getLogger(__name__)
 
 SPREAD_ROWS = 128
 FRAME_VECTORS = 8  # For an aligned expert whose spec names no number of frames.
 MMT_HEADS = 4
+TS2NET_OPTIONS = ("shift", "selection", "matching", "gated", "top_k")
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,17 @@ class Chooser:
     @property
     def texts(self) -> list[str]:
         """The text embeddings that any model can read."""
-        return list(self.pins.text)
+        return [name for name, spec in self.pins.text.items() if spec.modality != TEXT_TOKENS]
 
     @property
     def experts(self) -> list[str]:
         """The experts that any model can read."""
-        return list(self.pins.experts)
+        return [name for name, spec in self.pins.experts.items() if spec.modality != PICTURE_TOKENS]
 
     def default_model(self, texts: Sequence[str], experts: Sequence[str]) -> str:
-        """`aligned` wherever the chosen features admit it."""
+        """`aligned` wherever the chosen features admit it, and `ts2net` where they are a backbone's tokens."""
+        if set(self.pins.backbones()) & {*texts, *(experts or self.experts or self.pins.experts)}:
+            return TS2NET
         return ALIGNED if self.pairs(texts, experts) else "ce+"
 
     def pairs(self, texts: Sequence[str], experts: Sequence[str]) -> list[str]:
@@ -60,7 +63,8 @@ class Chooser:
                     f"The dataset {self.dataset!r} has no {kind}/{unknown[0]} (it has: {some(pinned, 20)}). "
                     f"Run: teachtext extract {self.dataset} --{kind} {','.join(unknown)}"
                 )
-        choose = {ZERO_SHOT: self._zero_shot, ALIGNED: self._aligned}.get(config.model, self._mixture)
+        special = {ZERO_SHOT: self._zero_shot, ALIGNED: self._aligned, TS2NET: self._ts2net}
+        choose = special.get(config.model, self._mixture)
         return choose(config, list(dict.fromkeys(texts)), list(dict.fromkeys(experts)))
 
     def _zero_shot(self, config: TrainConfig, texts: list[str], experts: list[str]) -> Architecture:
@@ -84,6 +88,35 @@ class Chooser:
                 self._input("experts", name, keep="frames", max_rows=frames),
                 *(self._input("experts", own, keep="unit-mean") for own in self._learnable(experts) if own != name),
             ),
+        )
+
+    def _ts2net(self, config: TrainConfig, texts: list[str], experts: list[str]) -> Architecture:
+        from teachtext.train.models.ts2net.towers import backbone_config
+
+        if not (backbones := self.pins.backbones()):
+            raise MissingFeaturesError(
+                f"ts2net trains on a backbone's cached tokens, and {self.dataset!r} has none. "
+                f"Run: teachtext extract {self.dataset} --experts siglip-tokens"
+            )
+        name, *others = {*texts, *experts} or backbones[:1]
+        if others or name not in backbones:
+            raise InputError(
+                "ts2net reads the tokens of one backbone and nothing else. Leave out --text and --experts, or have "
+                f"them name one of: {some(backbones)}."
+            )
+        video, text = self.pins.experts[name], self.pins.text[name]
+        backbone = backbone_config(record := video.checkpoint.config(self.cache.fingerprints))
+        patches = (backbone.vision_config.image_size // backbone.vision_config.patch_size) ** 2
+        if config.selection and config.top_k > patches:
+            raise InputError(f"--top-k is {config.top_k}, and a frame of {name} has {patches} patches. Use fewer.")
+        # SigLIP attends to its padding, so its captions cannot be cut.
+        tokens = config.max_tokens if backbone.model_type == "clip" else backbone.text_config.max_position_embeddings
+        frames, widths = video.settings["frames"], [self.feature(kind, name).width for kind in ("text", "experts")]
+        return Architecture(
+            model=TS2NET,
+            texts=(Input(name=name, spec=text, width=widths[0], keep="ends", max_rows=tokens),),
+            experts=(Input(name=name, spec=video, width=widths[1], keep="spread", max_rows=frames),),
+            settings={"backbone": record, **{option: getattr(config, option) for option in TS2NET_OPTIONS}},
         )
 
     def _mixture(self, config: TrainConfig, texts: list[str], experts: list[str]) -> Architecture:
@@ -121,6 +154,11 @@ class Chooser:
 
     def _learnable(self, experts: list[str]) -> list[str]:
         """What no training video has would be scored with random weights. What is still missing, loading names."""
+        if not (experts or self.experts) and self.pins.experts:
+            raise MissingFeaturesError(
+                f"{self.dataset!r} has only tokens, which ts2net alone reads. "
+                f"For another model, run: teachtext extract {self.dataset} --experts siglip"
+            )
         counts = {name: self.feature("experts", name).coverage(self.training) for name in experts or self.experts}
         unlearnable = [name for name, own in counts.items() if own["cached"] + own["missing"] < 2]
         if len(unlearnable) == len(counts) or (experts and unlearnable):

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from teachtext.base.errors import MissingFeaturesError, some
 from teachtext.base.files import text_key
+from teachtext.datasets.catalog import PICTURE_TOKENS, TEXT_TOKENS
 from teachtext.datasets.dataset import Clip
 from teachtext.store.cache import Cache, Feature
 from teachtext.train.architecture import Architecture, Input
 from teachtext.train.rows import keep_rows, kept_shape, part_of
+from teachtext.train.streamed import Streamed
 from teachtext.train.tensors import Memory, Padded, Ragged
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ class Gallery:
         kept = self.present.nonzero()[:, 0]
         if not len(kept):
             return Gallery([], [], kept.bool())
-        experts = [Ragged(own.values, own.starts[kept], own.lengths[kept], kept.device) for own in self.experts]
+        experts = [own.select(kept) for own in self.experts]
         return Gallery([self.clips[index] for index in kept.tolist()], experts, self.present[kept])
 
     def left_out(self) -> list[str]:
@@ -115,13 +117,15 @@ class Loader:
             if missing := [repr(own) for own, key in zip(positions, keys, strict=True) if not feature.lengths.get(key)]:
                 raise self._missing(text, "captions", missing)
             texts.append(self._ragged(text, feature, keys))
-            cut.update(key for key in keys if text.keep == "first" and feature.lengths[key] > text.max_rows)
+            cut.update(key for key in keys if text.keep in ("first", "ends") and feature.lengths[key] > text.max_rows)
         counts, device = torch.tensor([len(clip.captions) for clip in clips]), self.memory.device
         return Queries(
             texts, torch.tensor(text_of, device=device), torch.repeat_interleave(counts).to(device), len(cut)
         )
 
     def _ragged(self, own: Input, feature: Feature, keys: list[str], clips: Sequence[Clip] | None = None) -> Ragged:
+        if own.spec.modality in (PICTURE_TOKENS, TEXT_TOKENS):
+            return Streamed(own, feature, keys, clips, self.memory.device)
         room = np.array([kept_shape(own, feature.lengths.get(key, 0))[0] for key in keys], np.int64)
         starts, lengths = room.cumsum() - room, np.zeros_like(room)
         shape = max(int(room.sum()), 1), kept_shape(own, 1)[1]

@@ -43,6 +43,8 @@ def keep_rows(own: Input, rows: Rows) -> np.ndarray:
     values = rows.values
     if own.keep == "first" or not len(values):
         return values[: own.max_rows]
+    if own.keep == "ends":
+        return np.concatenate([values[:-1][: own.max_rows - 1], values[-1:]])
     if own.keep == "spread":
         return values[_spread(len(values), own.max_rows)]
     if own.keep == "timed":

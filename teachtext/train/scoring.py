@@ -9,25 +9,25 @@ from torch import Tensor
 
 from teachtext.train.data import Examples, Gallery, Queries
 from teachtext.train.models.scorer import Embedding, Scorer
-from teachtext.train.tensors import Memory, take
+from teachtext.train.tensors import Memory, Ragged, take
 
 
 @torch.no_grad()
 def embed_texts(model: Scorer, queries: Queries, memory: Memory) -> Embedding:
     """The distinct texts."""
     order = queries.texts[0].lengths.argsort(stable=True)  # In order of length, a batch has little padding.
-    return _embed(lambda index: model.eval().encode_text(queries.take(index)), order, memory)
+    return _embed(lambda index: model.eval().encode_text(queries.take(index)), order, queries.texts, memory)
 
 
 @torch.no_grad()
 def embed_videos(model: Scorer, gallery: Gallery, memory: Memory) -> Embedding:
     order = torch.arange(len(gallery.clips), device=memory.device)
-    return _embed(lambda index: model.eval().encode_video(gallery.take(index)), order, memory)
+    return _embed(lambda index: model.eval().encode_video(gallery.take(index)), order, gallery.experts, memory)
 
 
-def _embed(encode: Callable[[Tensor], Embedding], order: Tensor, memory: Memory) -> Embedding:
+def _embed(encode: Callable[[Tensor], Embedding], order: Tensor, inputs: list[Ragged], memory: Memory) -> Embedding:
     whole: Embedding = ()
-    for index in order.split(1024 if order.is_cuda else 256):
+    for index in order.split(min(own.batch_size for own in inputs)):
         parts = encode(index)
         whole = whole or tuple(memory.place(memory.zeros((len(order), *own.shape[1:]), own.dtype)) for own in parts)
         for tensor, part in zip(whole, parts, strict=True):

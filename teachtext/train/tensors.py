@@ -68,6 +68,15 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    @property
+    def batch_size(self) -> int:
+        """How many items to embed at a time."""
+        return 1024 if self.lengths.is_cuda else 256
+
+    def select(self, index: Tensor) -> "Ragged":
+        """Some of the items, without a copy of their rows."""
+        return Ragged(self.values, self.starts[index], self.lengths[index], index.device)
+
     def take(self, index: Tensor) -> Padded:
         lengths = self.lengths[index]
         # A CUDA graph needs the same shape each time. On a CPU, less padding is less work.

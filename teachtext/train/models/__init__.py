@@ -9,12 +9,20 @@ from teachtext.train.models.mmt import MultiModalTransformer
 from teachtext.train.models.scorer import Scorer
 from teachtext.train.models.zero_shot import ZeroShot
 
+
+def _ts2net(architecture: Architecture) -> Scorer:
+    from teachtext.train.models.ts2net.model import TS2Net  # It imports transformers, which takes seconds.
+
+    return TS2Net(architecture)
+
+
 BUILDERS: dict[str, Callable[[Architecture], Scorer]] = {
     "aligned": Aligned,
     "moee": MixtureOfExperts,
     "ce": CollaborativeExperts,
     "ce+": CollaborativeExperts,
     "mmt": MultiModalTransformer,
+    "ts2net": _ts2net,
     "zero-shot": ZeroShot,
 }
 

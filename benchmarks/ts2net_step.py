@@ -1,0 +1,118 @@
+"""A TS2-Net step from cached tokens, against one that decodes its videos and trains every block.
+
+Both use the paper's recipe on 12 frames, and a CLIP ViT-B/32 with random weights.
+"""
+
+import csv
+import tempfile
+from pathlib import Path
+
+import av
+import click
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.timing import median_seconds, report, require_same
+from teachtext import Workspace
+from teachtext.base.devices import choose_device
+from teachtext.experts.decode import decode
+from teachtext.experts.requests import FrameRequest
+from teachtext.train.choose import Chooser
+from teachtext.train.config import TrainConfig
+from teachtext.train.data import Loader
+from teachtext.train.losses import info_nce
+from teachtext.train.models import build_model
+from teachtext.train.recipes import recipe_named
+from teachtext.train.step import Step
+from teachtext.train.tensors import Memory, Padded
+from tests import tiny
+
+FRAMES, SECONDS, RATE = 12, 15, 3
+CAPTION = "a man in a red car talks to a woman and a small dog"
+
+
+def write_inputs(folder, count):
+    """A checkpoint, captions, and videos at MSR-VTT's size and length, thinned to 3 frames a second."""
+    config = transformers.CLIPConfig(text_config={**tiny.TOKEN_IDS, "eos_token_id": 0})
+    parts = tiny.tokenizer("$A <s>"), transformers.CLIPImageProcessorPil()
+    tiny.save(folder / "clip", transformers.CLIPModel, config, *parts)
+    (folder / "videos").mkdir()
+    for number in range(count):
+        picture = np.random.default_rng(number).integers(0, 256, (15, 20, 3), np.uint8).repeat(16, 0).repeat(16, 1)
+        with av.open(str(folder / f"videos/{number}.mp4"), "w") as container:
+            stream = container.add_stream("libx264", rate=RATE, width=320, height=240)
+            for step in range(SECONDS * RATE):
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, step, axis=1))))
+            container.mux(stream.encode())
+    with (folder / "captions.csv").open("w", newline="") as file:
+        rows = [[number, f"{CAPTION} {number}", "train"] for number in range(count)]
+        csv.writer(file).writerows([["video", "caption", "split"], *rows])
+
+
+def prepared(workspace, folder, frozen, config, device):
+    """A step on the dataset's tokens, with `frozen` blocks below them."""
+    source = {"videos": folder / "videos", "captions": folder / "captions.csv", "experts": f"hf-tokens:{folder}/clip"}
+    workspace.extract("d", **source, frames=FRAMES, frozen_blocks=frozen, device=str(device))
+    architecture = Chooser("d", workspace.datasets.pins("d"), workspace.cache).architecture(config)
+    loader = Loader(workspace.cache, architecture, Memory(device, folder), "d")
+    examples, _ = loader.examples(workspace.datasets.load("d").clips("train"), "training")
+    torch.manual_seed(0)
+    model = build_model(architecture).to(device)
+    model.start(examples, config, workspace.cache)
+    return Step(model, examples, [], config)
+
+
+def from_files(folder, clips, device):
+    """A function that gives the input embeddings of both towers, from the captions and the video files."""
+    backbone = transformers.CLIPModel.from_pretrained(folder / "clip").to(device).requires_grad_(False)
+    tokenizer, processor = tiny.tokenizer("$A <s>"), transformers.CLIPImageProcessorPil()
+    mean, deviation = (torch.tensor(own, device=device) for own in (processor.image_mean, processor.image_std))
+    request, tower = FrameRequest(frames=FRAMES, resize=224, crop=(224, 224)), backbone.vision_model
+
+    def inputs():
+        samples = [own.data for clip in clips for _, own in decode(folder / "videos" / clip.video.name, [request])]
+        pixels = (torch.from_numpy(np.concatenate(samples)).to(device) / 255 - mean) / deviation
+        frames = tower.pre_layrnorm(tower.embeddings(pixels.permute(0, 3, 1, 2))).view(len(clips), FRAMES, -1)
+        words = tokenizer([clip.captions[0] for clip in clips], padding=True, return_tensors="pt").to(device)
+        text = Padded(backbone.text_model.embeddings(words["input_ids"]), words["attention_mask"].bool())
+        return [text], [Padded(frames, frames.new_ones(frames.shape[:2], dtype=torch.bool))]
+
+    return inputs
+
+
+@click.command(help=__doc__)
+@click.option("--device", default="auto")
+@click.option("--batch-size", default=8)
+@click.option("--steps", default=3)
+def main(device, batch_size, steps):
+    device, config = choose_device(device), TrainConfig.from_options(recipe_named("msrvtt/ts2net").options)
+    with tempfile.TemporaryDirectory() as name:
+        write_inputs(folder := Path(name), batch_size)
+        cached, whole = (prepared(Workspace(folder / "w"), folder, frozen, config, device) for frozen in (10, 0))
+        batch, inputs = (
+            torch.arange(batch_size, device=device),
+            from_files(folder, whole.examples.gallery.clips, device),
+        )
+
+        def vectors(model, texts, videos):
+            return [model.eval().encode_text(texts)[0].cpu(), model.encode_video(videos)[0].flatten(0, 1).cpu()]
+
+        with torch.no_grad():
+            tokens = cached.examples.queries.take(batch), cached.examples.gallery.take(batch)
+            require_same(vectors(cached.model, *tokens), vectors(whole.model, *inputs()))
+
+        def papers_step():
+            (texts, videos), model = inputs(), whole.model.train()
+            with torch.autocast(device.type, torch.bfloat16, enabled=whole.bfloat16):
+                embedded = model.encode_text(texts), model.encode_video(videos)
+            loss = info_nce(model.score(*embedded), model.logit_scale(config))
+            whole.optimizer.update(loss)
+            return loss.item()
+
+        theirs, ours = median_seconds(papers_step, steps), median_seconds(lambda: cached(batch).item(), steps)
+        report(f"TS2-Net step of {batch_size} videos on {device}", "the whole backbone from files", theirs, ours)
+
+
+if __name__ == "__main__":
+    main()
