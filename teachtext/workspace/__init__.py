@@ -1,0 +1,16 @@
+"""The Python API. Each method is the command of the same name, and returns what that prints with --json.
+
+Stage two's modules are imported where they are used, because importing torch takes seconds.
+"""
+
+from teachtext.workspace.experiments import Experiments
+from teachtext.workspace.features import Features
+from teachtext.workspace.searching import Searching
+from teachtext.workspace.upkeep import Upkeep
+
+
+class Workspace(Features, Experiments, Searching, Upkeep):
+    """A folder of datasets and runs, and the cache that they read.
+
+    `path` defaults to $TEACHTEXT_WORKSPACE or ./workspace, and `cache` to $TEACHTEXT_CACHE or `path`/cache.
+    """

@@ -1,0 +1,60 @@
+"""What all parts of the API share: the workspace's folders, and how arguments are read."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from teachtext.base.errors import InputError
+from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import Dataset
+from teachtext.embeddings.registry import feature_name
+from teachtext.pipeline.shards import waits_for_shards
+from teachtext.store.cache import Cache
+from teachtext.train.runs import Runs
+
+if TYPE_CHECKING:
+    from teachtext.train.tensors import Memory
+
+Location = str | os.PathLike[str]
+Names = str | Sequence[str] | None
+"""A list of names, or one string with commas between them."""
+
+
+class Base:
+    def __init__(self, path: Location | None = None, cache: Location | None = None) -> None:
+        self.path = to_path(path or os.environ.get("TEACHTEXT_WORKSPACE") or "workspace")
+        self.cache = Cache(to_path(cache or os.environ.get("TEACHTEXT_CACHE") or self.path / "cache"))
+        self.datasets = Catalog(self.path / "datasets")
+        self.runs = Runs(self.path / "runs")
+
+    def _whole(self, name: str) -> Dataset:
+        dataset = self.datasets.load(name)
+        if waits_for_shards(dataset):
+            raise InputError(
+                f"Some shards of {name!r} have not run yet. Wait for them, or run: teachtext extract {name}"
+            )
+        return dataset
+
+    def _memory(self, device: str) -> "Memory":
+        from teachtext.base.devices import choose_device
+        from teachtext.train.tensors import Memory
+
+        self.cache.register(self.path)
+        return Memory(choose_device(device), self.path)
+
+
+def to_path(location: Location) -> Path:
+    return Path(location).expanduser().absolute()
+
+
+def split_names(names: Names) -> list[str]:
+    parts = names.split(",") if isinstance(names, str) else names or ()
+    if not (isinstance(parts, Collection) and all(isinstance(part, str) for part in parts)):
+        raise InputError(f"{names!r} is not a list of names. Give names as text, with commas between them.")
+    return [name for part in parts if (name := part.strip())]
+
+
+def feature_names(names: Names, kind: str) -> list[str]:
+    """Names of a dataset's features, however they were typed: as for extract, or as status prints them."""
+    return [feature_name(name.removeprefix(f"{kind}/")) for name in split_names(names)]
