@@ -1,5 +1,7 @@
 """A dataset whose features are written straight into the cache, for tests of stage two."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from teachtext.base.checkpoints import Checkpoint
@@ -25,10 +27,11 @@ def spec(name, modality="picture"):
     return Spec(family="synthetic", version=1, modality=modality, checkpoint=Checkpoint(location=name, revision=name))
 
 
-def fill(workspace, name="toy", train=60, val=12, test=20):
+def fill(workspace, name="toy", train=60, val=12, test=20, hub=0):
     """Every feature is a noisy linear view of a hidden vector per video. A third of the videos are silent.
 
-    The expert and the text called "look" are aligned: they share their view.
+    The expert and the text called "look" are aligned: they share their view. `hub` adds one direction to all
+    its captions, so that the videos that lie along it match everything.
     """
     random = np.random.default_rng(0)
     splits = ["train"] * train + ["val"] * val + ["test"] * test
@@ -38,7 +41,8 @@ def fill(workspace, name="toy", train=60, val=12, test=20):
     views = {own: random.normal(size=(5, width)) for own, (_, width) in {**EXPERTS, **TEXTS}.items()}
 
     def values(feature, video, count):
-        return hidden[video] @ views[feature] + 0.5 * random.normal(size=(count, views[feature].shape[1]))
+        bias = hub * views[feature][0] * (feature == "look" and count == 1)
+        return bias + hidden[video] @ views[feature] + 0.5 * random.normal(size=(count, views[feature].shape[1]))
 
     for feature, (modality, _) in EXPERTS.items():
         items = {}
@@ -58,3 +62,10 @@ def fill(workspace, name="toy", train=60, val=12, test=20):
     dataset = Dataset(name=name, videos=videos, captions=captions)
     workspace.datasets.save(dataset)
     return dataset
+
+
+def resplit(workspace, toy, name, splits):
+    videos = [video._replace(split=splits[video.split]) for video in toy.videos]
+    workspace.datasets.save(replace(toy, name=name, videos=videos))
+    for label, own in workspace.datasets.pins("toy").labelled().items():
+        workspace.datasets.pin(name, label, own)

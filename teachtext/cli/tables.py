@@ -4,9 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-
-class Figure(str):
-    """A number that is already written out."""
+from teachtext.train.results import Figure
 
 
 def printable(text: str) -> str:

@@ -15,7 +15,7 @@ from teachtext.train.data import Queries
 from teachtext.train.models.scorer import Embedding, Scorer
 
 BANK_SIZE = 4096
-BETAS = (5.0, 10.0, 20.0, 50.0, 100.0)
+BETAS = (10.0, 20.0, 50.0, 100.0)
 VIDEOS_PER_PRODUCT = 512
 
 

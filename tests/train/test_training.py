@@ -16,7 +16,7 @@ from teachtext.store.segment import ABSENT, Rows
 from teachtext.train import loop, step, tensors
 from teachtext.train.config import TrainConfig
 from teachtext.train.rows import part_of
-from tests.synthetic import EXPERTS, QUICK, fill, spec
+from tests.synthetic import EXPERTS, QUICK, fill, resplit, spec
 
 CHANCE = 22  # The geometric mean of a random ranking of 20 videos.
 
@@ -157,13 +157,6 @@ def test_a_distillation_weight_of_zero_is_plain_training(workspace, toy):
     workspace.distill("toy", name="taught", teachers="words", **QUICK)
     assert_same_weights(workspace, "plain", "untaught")
     assert not torch.equal(*(weights(workspace, name)["text_projection.weight"] for name in ("plain", "taught")))
-
-
-def resplit(workspace, toy, name, splits):
-    videos = [video._replace(split=splits[video.split]) for video in toy.videos]
-    workspace.datasets.save(replace(toy, name=name, videos=videos))
-    for label, own in workspace.datasets.pins("toy").labelled().items():
-        workspace.datasets.pin(name, label, own)
 
 
 def test_no_test_score_is_given_on_videos_that_a_run_or_its_teacher_saw(workspace, toy):
