@@ -23,6 +23,8 @@ FORMATS = {
     "workspace": 1,
     "dataset": 1,
     "run": 1,
+    "index": 1,
+    "bundle": 1,
 }
 KEY_BYTES = 16
 # What text_key and unique_name give. Listings go by these, so that nobody else's files are read or deleted.

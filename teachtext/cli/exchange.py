@@ -1,11 +1,14 @@
 """The commands that bring features in and take them out."""
 
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, list_option
+from teachtext.cli.common import command, device_option, list_option
 from teachtext.cli.tables import printable, table
+from teachtext.search.queries import read_queries
 
 if TYPE_CHECKING:
     from teachtext.workspace import Workspace
@@ -18,7 +21,21 @@ def show_import(result: dict[str, Any]) -> str:
     return f"{title}\n{table(['feature', *columns], rows)}"
 
 
+def show_bundle(result: dict[str, Any]) -> str:
+    vectors, folder = result["vectors"], Path(result["to"])
+    lines = [
+        f"Wrote {result['run'] or 'zero-shot'} with {result['exported']} videos of {result['dataset']} to {folder}.",
+        f'Search it with: teachtext search {shlex.quote(str(folder))} "a sentence"',
+        *(f"That downloads {own} once. --offline would put it in the bundle." for own in result["downloads"]),
+        f"{folder / 'vectors'} has {vectors['videos']} video and {vectors['texts']} text vectors of width "
+        f"{vectors['width']}. {vectors['scoring']}",
+    ]
+    return "\n".join(map(printable, lines))
+
+
 def show_export(result: dict[str, Any]) -> str:
+    if "vectors" in result:
+        return show_bundle(result)
     counts = f"{result['exported']} items, {result['absent']} absent, {len(result['left_out'])} left out"
     return printable(f"Wrote {result['feature']} to {result['to']}: {counts}")
 
@@ -51,9 +68,17 @@ def import_(workspace: "Workspace", dataset: str, source: str, **options: Any) -
 
 
 @command(show_export)
-@click.argument("dataset")
-@click.option("--feature", required=True, help="A feature that status lists, such as siglip or text/gpt2.")
-@click.option("--to", required=True, metavar="PATH", help="A new .h5 file, or a new folder for .npy files.")
-def export(workspace: "Workspace", dataset: str, **options: Any) -> Any:
-    """Write a cached feature as HDF5 or .npy files."""
-    return workspace.export(dataset, **options)
+@click.argument("name", metavar="RUN_OR_DATASET")
+@click.option("--to", required=True, metavar="PATH", help="A new folder or, for a feature, a new .h5 file.")
+@click.option("--feature", help="A dataset's feature that status lists, such as siglip or text/gpt2.")
+@click.option("--dataset", help="The videos of a run's bundle. Default: the run's own dataset, as it is now.")
+@click.option("--queries", metavar="FILE", help="Sentences for the text vectors, one a line. Default: the captions.")
+@click.option("--offline", is_flag=True, help="Put the Hub's text encoders in the bundle, so that it needs no network.")
+@device_option
+def export(workspace: "Workspace", name: str, queries: str | None, **options: Any) -> Any:
+    """Write a run as a bundle with .npy vectors, or a cached feature.
+
+    A bundle searches on another machine, without the cache. A dataset's name gives the bundle of its zero-shot
+    scorer or, with --feature, that feature as HDF5 or .npy files.
+    """
+    return workspace.export(name, queries=read_queries(queries) if queries else None, **options)

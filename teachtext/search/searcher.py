@@ -1,84 +1,143 @@
-"""Exact search: embed a dataset's videos once, then rank them for each sentence."""
+"""Exact search: score every row of an index, and name each result's best moment."""
 
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from teachtext.base.errors import InputError
-from teachtext.datasets.dataset import Clip, Dataset, Video
-from teachtext.embeddings.registry import load_text_encoder
-from teachtext.store.segment import Rows
-from teachtext.train.data import Gallery, Loader, report_left_out
-from teachtext.train.models.scorer import Embedding, Scorer
-from teachtext.train.rows import SPARSE_MODALITIES, keep_rows
-from teachtext.train.scoring import embed_videos
-from teachtext.train.tensors import Padded
+from teachtext.datasets.dataset import Dataset
+from teachtext.search.index import Index
+from teachtext.search.model import Model
+from teachtext.search.segment import RANKED, Segment
+from teachtext.search.views import WINDOW_SECONDS
+from teachtext.train.models.scorer import Embedding
+from teachtext.train.qbnorm import Hubness
 
-VIDEOS_PER_PRODUCT = 1 << 18
+QUERIES_AT_ONCE = 64
+SCORES_AT_ONCE = 1 << 25
 
 
 class Searcher:
-    """Needs only the model's own text encoder. The videos come from the cache."""
+    """Ranks the columns of a score matrix: first a column for each stored video, then one for each window."""
 
-    def __init__(self, model: Scorer, loader: Loader, dataset: Dataset) -> None:
-        self.model, self.loader, self.text, self.memory = (
-            model.eval(),
-            loader,
-            loader.architecture.texts[0],
-            loader.memory,
-        )
-        if self.text.spec.is_imported:
-            raise InputError(
-                f"This run reads imported {self.text.name} features, so nothing can encode a sentence. "
-                f"Run teachtext extract {dataset.name} --text gpt2, and train with that."
-            )
-        gallery = self.loader.gallery([Clip(video) for video in dataset.videos])
-        report_left_out(gallery, "the search")
-        gallery = gallery.only_present()
-        if not gallery.clips:
-            raise InputError(f"No video of {dataset.name!r} can be searched. See: teachtext status {dataset.name}")
-        self.videos = [clip.video for clip in gallery.clips]
-        self.embedded = embed_videos(model, gallery, self.memory)
-        self.encoder = load_text_encoder(self.text.spec, loader.cache, str(self.memory.device), "auto")
+    def __init__(self, model: Model, index: Index, dataset: Dataset) -> None:
+        self.model, self.index, self.dataset, device = model, index, dataset, model.memory.device
+        self._firsts = [0, *accumulate(len(segment.keys) for segment in index.segments)]
+        self.names, self._copies = _names(index.segments, dataset)
+        live = torch.tensor([name is not None for name in self.names])
+        self._live_count = int(live.sum())
+        self._blocks: list[Embedding] = []
+        owners, hubs = [], []
+        for kind in RANKED:
+            for segment, first in zip(index.segments, self._firsts, strict=False):
+                if embedding := segment.embedding(kind):
+                    self._blocks.append(tuple(map(model.memory.place, embedding)))
+                    owners.append(first + segment.owners(kind))
+                    hubs += [segment.hubness(kind, live[owners[-1]], model)] if model.bank else []
+        self._owners = torch.cat(owners).to(device)
+        self._dead = (~live.to(device)[self._owners]).nonzero()[:, 0]
+        self._starts = torch.cat([segment.tensors["window.times"] for segment in index.segments])
+        self._hubs = {True: Hubness.join(hubs), False: Hubness.join(hubs[: len(index.segments)])} if hubs else {}
+
+    def search(self, queries: Sequence[str], top: int, qb_norm: bool = True, windows: bool = True) -> Iterator[dict]:
+        """For each query: the "query", its "results" with the best first, and the weight of each of the "experts"."""
+        size = max(1, min(QUERIES_AT_ONCE, SCORES_AT_ONCE // len(self._owners)))
+        for start in range(0, len(queries), size):
+            yield from self._batch(queries[start : start + size], top, qb_norm, windows)
 
     @torch.no_grad()
-    def search(self, query: str, top: int) -> list[dict[str, Any]]:
-        """The best videos first, each with its score and its best moment in seconds."""
-        # Rounded as the cache rounds, so that a caption scores here as it does in evaluation.
-        rows = keep_rows(self.text, Rows(self.encoder.encode([query])[0].astype(np.float16)))
-        values = torch.from_numpy(rows)[None].float().to(self.memory.device)
-        text = self.model.encode_text([Padded(values, torch.ones_like(values[..., 0], dtype=torch.bool))])
-        scores, best = self._scores(text, self.embedded).topk(min(top, len(self.videos)))
-        found = sorted(zip(scores.tolist(), best.tolist(), strict=True), key=lambda pair: (-pair[0], pair[1]))
-        moments = self._moments(text, [self.videos[index] for _, index in found])
+    def _batch(self, queries: Sequence[str], top: int, qb_norm: bool, windows: bool) -> list[dict[str, Any]]:
+        model, videos, text = self.model, len(self.names), self.model.embed(queries)
+        blocks = self._blocks if windows else self._blocks[: len(self.index.segments)]
+        plain = torch.cat([self._score(text, block) for block in blocks], dim=1)  # (Q, columns)
+        plain.index_fill_(1, self._dead[self._dead < plain.shape[1]], -torch.inf)
+        bank = model.bank if qb_norm else None
+        scores = best = self._hubs[windows].normalize(plain) if bank else plain
+        if scores.shape[1] > videos:
+            owners = self._owners[videos:].expand(len(queries), -1)
+            best = scores[:, :videos].scatter_reduce(1, owners, scores[:, videos:], "amax")
+        answers = []
+        for row, chosen in enumerate(best.topk(min(top, self._live_count)).indices):
+            own, columns = tuple(part[row : row + 1] for part in text), self._best_columns(scores[row], chosen)
+            starts = [float(self._starts[column - videos]) if column >= videos else None for column in columns]
+            figures = (matrix[row, columns].tolist() for matrix in (scores, plain))
+            times = self._moments(own, chosen.tolist(), starts)
+            results = [
+                {
+                    "video": name,
+                    "score": score,
+                    "time": time,
+                    "window": None if start is None else [start, start + WINDOW_SECONDS],
+                    "qb_norm": bank.beta if bank else None,
+                    "plain_score": plain_score,
+                }
+                for video, start, time, score, plain_score in zip(chosen.tolist(), starts, times, *figures, strict=True)
+                for name in (self.names[video], *self._copies.get(video, ()))
+            ]
+            results.sort(key=lambda result: (-result["score"], result["video"]))
+            answers.append({"query": queries[row], "results": results[:top], "experts": self._weights(own)})
+        return answers
+
+    def _score(self, text: Embedding, videos: Embedding) -> Tensor:
+        return self.model.scorer.score(text, tuple(own.to(self.model.memory.device) for own in videos))
+
+    def _best_columns(self, scores: Tensor, chosen: Tensor) -> list[int]:
+        """For each chosen video, the column that gave it its score."""
+        videos, columns = len(self.names), chosen.tolist()
+        if len(scores) > videos:
+            firsts, ends = (torch.searchsorted(self._owners[videos:], own) + videos for own in (chosen, chosen + 1))
+            for position, (first, end) in enumerate(zip(firsts.tolist(), ends.tolist(), strict=True)):
+                if (
+                    end > first
+                    and scores[window := first + int(scores[first:end].argmax())] > scores[columns[position]]
+                ):
+                    columns[position] = window
+        return columns
+
+    def _moments(self, text: Embedding, videos: list[int], starts: list[float | None]) -> list[float | None]:
+        """The time whose rows alone score best in each video, within its window if it has one."""
+        times, parts = [], []
+        for video, start in zip(videos, starts, strict=True):
+            position = bisect_right(self._firsts, video) - 1
+            own, embedding = self.index.segments[position].moments(video - self._firsts[position])
+            first, end = 0, len(own)
+            if start is not None:
+                first, end = bisect_right(own, start - 1e-6), bisect_right(own, start + WINDOW_SECONDS)
+            times.append(own[first:end])
+            parts += [[part[first:end] for part in embedding]] if end > first else []
+        if not parts:
+            return starts
+        stored = zip(zip(*parts, strict=True), self._blocks[0], strict=True)
+        moments = tuple(torch.cat(own).float().expand(-1, *like.shape[1:]) for own, like in stored)
+        scores = self._score(text, moments)[0].cpu().split([len(own) for own in times])
         return [
-            {"video": self.videos[index].name, "score": score, "time": moments.get(self.videos[index].key)}
-            for score, index in found
+            round(own[int(score.argmax())], 3) if own else start
+            for own, score, start in zip(times, scores, starts, strict=True)
         ]
 
-    def _scores(self, text: Embedding, videos: Embedding) -> Tensor:
-        parts = zip(*(tensor.split(VIDEOS_PER_PRODUCT) for tensor in videos), strict=True)
-        return torch.cat(
-            [self.model.score(text, tuple(own.to(self.memory.device) for own in part))[0] for part in parts]
-        )
+    def _weights(self, text: Embedding) -> dict[str, float | None]:
+        """None for each expert of a model that joins several without weighting them."""
+        names = [expert.name for expert in self.model.architecture.experts]
+        weights = self.model.scorer.expert_weights(text)
+        if weights is None:
+            return dict.fromkeys(names, 1.0 if len(names) == 1 else None)
+        return dict(zip(names, weights[0].tolist(), strict=True))
 
-    def _moments(self, text: Embedding, videos: list[Video]) -> dict[str, float]:
-        """For each video's key, the time that scores best when the rows at that time are taken as a video."""
-        times: dict[Video, list[float]] = {}
-        experts = zip(self.loader.architecture.experts, self.loader.features, strict=True)
-        # Frames mark the moments where there are any; words and faces only where there are none.
-        for expert, feature in sorted(experts, key=lambda pair: pair[0].spec.modality != "picture"):
-            unmarked = [video for video in videos if len(times.get(video, ())) < 2]
-            if expert.spec.modality in SPARSE_MODALITIES:
-                unmarked = [video for video in unmarked if video not in times]
-            for position, rows in feature.read([video.key for video in unmarked]):
-                if rows.times is not None:
-                    times[unmarked[position]] = np.unique(rows.times).tolist()
-        if not times:
-            return {}
-        instants: Gallery = self.loader.gallery([Clip(video, time, time) for video in times for time in times[video]])
-        scores = self._scores(text, embed_videos(self.model, instants, self.memory))
-        ascending = [instants.clips[index] for index in scores.argsort(stable=True).tolist()]
-        return {clip.video.key: round(clip.start or 0.0, 3) for clip in ascending}
+
+def _names(segments: Sequence[Segment], dataset: Dataset) -> tuple[list[str | None], dict[int, list[str]]]:
+    """Each stored video's name, or None if it has gone or is stored twice; and the names of identical files."""
+    keys = [key for segment in segments for key in segment.keys]
+    positions = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+    names: list[str | None] = [None] * len(keys)
+    copies: dict[int, list[str]] = {}
+    for video in dataset.videos:
+        if (position := positions.get(video.key)) is None:
+            continue
+        if names[position] is None:
+            names[position] = video.name
+        else:
+            copies.setdefault(position, []).append(video.name)
+    return names, copies

@@ -3,13 +3,13 @@
 Stage two's modules are imported where they are used, because importing torch takes seconds.
 """
 
-from teachtext.workspace.experiments import Experiments
 from teachtext.workspace.features import Features
+from teachtext.workspace.reporting import Reporting
 from teachtext.workspace.searching import Searching
 from teachtext.workspace.upkeep import Upkeep
 
 
-class Workspace(Features, Experiments, Searching, Upkeep):
+class Workspace(Features, Reporting, Searching, Upkeep):
     """A folder of datasets and runs, and the cache that they read.
 
     `path` defaults to $TEACHTEXT_WORKSPACE or ./workspace, and `cache` to $TEACHTEXT_CACHE or `path`/cache.

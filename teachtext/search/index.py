@@ -1,0 +1,124 @@
+"""Keep a folder of segments up to date with a dataset and a model.
+
+Segments appear whole and never change, and a video is known by the hash of its bytes. So searches need no lock: at
+worst two of them embed the same videos, and the next one drops the copy.
+"""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from teachtext.base.errors import InputError, StorageError, some
+from teachtext.base.files import UNIQUE, unique_name, visible
+from teachtext.base.progress import progress_bar
+from teachtext.datasets.dataset import Clip, Dataset, Video
+from teachtext.search.model import Model
+from teachtext.search.segment import Segment
+from teachtext.search.views import embedded_parts
+from teachtext.store.cache import Feature
+from teachtext.train.data import Loader
+
+log = logging.getLogger(__name__)
+
+SEGMENT_BYTES = 256 << 20
+SAVE_SECONDS = 120.0
+# A segment is made again once this share of its videos has gone, and so are small ones once there are too many.
+SLACK = 0.25
+SMALL_BYTES, MOST_SMALL = 4 << 20, 16
+ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Index:
+    """`left_out` names the videos that the model cannot score."""
+
+    segments: list[Segment]
+    left_out: list[str]
+
+
+def segment_paths(folder: Path) -> list[Path]:
+    return visible(folder, rf"{UNIQUE}\.safetensors")
+
+
+def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) -> Index:
+    """The index in `folder`, after embedding the videos that it lacks. Where it cannot be written, it is in memory."""
+    lacking = {video.key: video for video in dataset.videos if video.key}
+    opened = {path: Segment.open(path, model) for path in segment_paths(folder)}
+    small = [path for path, segment in opened.items() if segment and segment.size < SMALL_BYTES]
+    kept = {}
+    for path, segment in opened.items():
+        if segment and not (len(small) > MOST_SMALL and path in small):
+            live = lacking.keys() & segment.keys
+            if len(live) >= (1 - slack) * len(segment.keys):
+                kept[path] = segment
+                for key in live:
+                    del lacking[key]
+    segments, unusable = list(kept.values()), {""}
+    if lacking:
+        features, usable = _usable(model, dataset, list(lacking.values()))
+        unusable |= lacking.keys() - {video.key for video in usable}
+        segments += _store(folder, model, _embed(model, features, usable))
+    _remove([path for path in opened if path not in kept], folder)
+    if left_out := [video.name for video in dataset.videos if video.key in unusable]:
+        log.warning(
+            "Left out of the search (%d), since the video failed or lacks the model's experts: %s",
+            *(len(left_out), some(left_out, 20)),
+        )
+    if not segments:
+        raise InputError(f"No video of {dataset.name!r} can be searched. See: teachtext status {dataset.name}")
+    return Index(segments, left_out)
+
+
+def _usable(model: Model, dataset: Dataset, videos: Sequence[Video]) -> tuple[list[Feature], list[Video]]:
+    """The experts' features, and the videos that failed for none of them and have rows of some."""
+    loader = Loader(model.cache, model.architecture, model.memory, dataset.name, model.run)
+    features, keys = loader.features, [video.key for video in videos]
+    if missing := {key for feature in features for key in feature.missing(keys)}:
+        loader.gallery([Clip(video) for video in videos if video.key in missing])  # Raises, and says what to run.
+    failed = {key for feature in features for key in feature.failed}
+    return features, [
+        video for video in videos if video.key not in failed and any(own.lengths[video.key] for own in features)
+    ]
+
+
+def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterator[Segment]:
+    parts: list[dict[str, Tensor]] = []
+    size, began = 0, time.monotonic()
+    with progress_bar("indexing", len(videos), "video") as bar:
+        for part in embedded_parts(model, features, videos):
+            parts.append(part)
+            size += sum(own.nbytes for own in part.values())
+            bar.update(len(part["keys"]))
+            if size >= SEGMENT_BYTES or time.monotonic() - began > SAVE_SECONDS:
+                yield Segment.joined(parts, model)
+                parts, size, began = [], 0, time.monotonic()
+        if parts:
+            yield Segment.joined(parts, model)
+
+
+def _store(folder: Path, model: Model, segments: Iterator[Segment]) -> Iterator[Segment]:
+    for segment in segments:
+        path = folder / f"{unique_name()}.safetensors"
+        try:
+            segment.save(path, model)
+        except (OSError, StorageError) as error:
+            log.warning("The index cannot be saved (%s), so the next search will embed these videos again.", error)
+            yield segment
+            yield from segments
+        else:
+            yield Segment.open(path, model) or segment  # Mapped, it needs no memory of its own.
+
+
+def _remove(paths: list[Path], folder: Path) -> None:
+    """Delete segments, and what killed searches left. A search that has a file mapped still reads it."""
+    with suppress(OSError):
+        for path in paths:
+            path.unlink(missing_ok=True)
+        for path in visible(folder, r"\.tmp.*"):
+            if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                path.unlink()

@@ -1,0 +1,158 @@
+"""What can be searched: a dataset with its runs, or a bundle. A library keeps its searchers loaded and current."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from teachtext.base.errors import InputError
+from teachtext.base.files import visible
+from teachtext.base.fingerprints import stamp_of
+from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import Dataset
+from teachtext.search.bundle import open_bundle
+from teachtext.search.index import SLACK, updated
+from teachtext.search.model import Model
+from teachtext.search.searcher import Searcher
+from teachtext.store.cache import Cache, segment_paths
+from teachtext.train.choose import Chooser
+from teachtext.train.config import ZERO_SHOT, TrainConfig
+from teachtext.train.runs import Runs
+from teachtext.train.tensors import Memory
+
+ZERO_SHOT_FOLDER = "@zero-shot"  # No run can have this name.
+MOST_LOADED = 4
+
+
+class Library(ABC):
+    """A run is given by its name. None is the zero-shot scorer, or a bundle's one model."""
+
+    @abstractmethod
+    def dataset(self) -> Dataset:
+        """As it is now. It is the same object for as long as it does not change."""
+
+    @abstractmethod
+    def runs(self) -> list[str | None]:
+        """The models to offer."""
+
+    @abstractmethod
+    def model(self, run: str | None) -> Model:
+        """As it is now. It is the same object for as long as it does not change."""
+
+    @abstractmethod
+    def searcher(self, run: str | None) -> Searcher:
+        """With an index that is up to date."""
+
+
+@dataclass
+class _Loaded:
+    """A model with the state of its files, and its searcher with the cache's segments that it has seen."""
+
+    state: Any
+    model: Model
+    searcher: Searcher | None = None
+    segments: list[list[Path]] | None = None
+
+
+class DatasetLibrary(Library):
+    """Each call looks at a few small files, and so notices what other processes have changed."""
+
+    def __init__(
+        self, name: str, load: Callable[[str], Dataset], catalog: Catalog, runs: Runs, cache: Cache, memory: Memory
+    ) -> None:
+        self.name, self._load, self._catalog, self._runs = name, load, catalog, runs
+        self._cache, self._memory, self._indexes = cache, memory, runs.root.parent / "indexes"
+        self._dataset: tuple[str, Dataset] | None = None
+        self._loaded: dict[str | None, _Loaded] = {}
+
+    def dataset(self) -> Dataset:
+        snapshot = self._catalog.current(self.name)
+        if not self._dataset or self._dataset[0] != snapshot:
+            self._dataset = snapshot, self._load(self.name)
+        return self._dataset[1]
+
+    def runs(self) -> list[str | None]:
+        trained = [
+            run.name
+            for run in self._runs.all()
+            if run.dataset == self.name
+            and run.finished
+            and not any(text.spec.is_imported for text in run.architecture.texts)
+        ]
+        return [*([None] if self._catalog.pins(self.name).aligned() or not trained else []), *trained]
+
+    def model(self, run: str | None) -> Model:
+        state, loaded = self._model_state(run), self._loaded.pop(run, None)
+        self._loaded[run] = loaded if loaded and loaded.state == state else _Loaded(state, self._load_model(run))
+        if len(self._loaded) > MOST_LOADED:
+            del self._loaded[next(iter(self._loaded))]  # The one that was used longest ago.
+        return self._loaded[run].model
+
+    def searcher(self, run: str | None) -> Searcher:
+        dataset, model = self.dataset(), self.model(run)
+        loaded = self._loaded[run]
+        # A video that was left out may have been repaired, which shows only in the cache.
+        segments = [segment_paths(self._cache.feature_folder(own.spec)) for own in model.architecture.experts]
+        before = loaded.searcher
+        if before and before.dataset is dataset and (loaded.segments == segments or not before.index.left_out):
+            return before
+        model.embed(["ready"])  # A model that cannot read a sentence says so before any video is embedded.
+        loaded.searcher, loaded.segments = self._searcher(model, dataset, SLACK), segments
+        return loaded.searcher
+
+    def tidy_searcher(self, run: str | None) -> Searcher:
+        """With an index that holds nothing of deleted videos."""
+        return self._searcher(self.model(run), self.dataset(), slack=0)
+
+    def _model_state(self, run: str | None) -> Any:
+        if run is None:
+            return self._catalog.pins(self.name)
+        try:
+            return stamp_of(self._runs.folder(run) / "weights.safetensors")
+        except FileNotFoundError:
+            return None
+
+    def _load_model(self, run: str | None) -> Model:
+        if run is not None:
+            return Model.trained(self._runs.finished(run), self._cache, self._memory)
+        chooser = Chooser(self.name, self._catalog.pins(self.name), self._cache)
+        return Model.zero_shot(chooser.architecture(TrainConfig(model=ZERO_SHOT)), self._cache, self._memory)
+
+    def _searcher(self, model: Model, dataset: Dataset, slack: float) -> Searcher:
+        self._remove_orphans()
+        folder = self._indexes / self.name / (model.run or ZERO_SHOT_FOLDER)
+        return Searcher(model, updated(folder, model, dataset, slack), dataset)
+
+    def _remove_orphans(self) -> None:
+        """Delete this dataset's indexes of runs that have been deleted."""
+        owners = {ZERO_SHOT_FOLDER, *self._runs.names()}
+        for folder in visible(self._indexes / self.name):
+            if folder.name not in owners:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+class BundleLibrary(Library):
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self._folder, self._device = folder, device
+        self._loaded: tuple[Any, Searcher] | None = None
+
+    def dataset(self) -> Dataset:
+        return self.searcher(None).dataset
+
+    def runs(self) -> list[str | None]:
+        return [self.model(None).run]
+
+    def model(self, run: str | None) -> Model:
+        return self.searcher(run).model
+
+    def searcher(self, run: str | None) -> Searcher:
+        stamp = stamp_of(self._folder / "bundle.json")
+        if not self._loaded or self._loaded[0] != stamp:
+            self._loaded = stamp, open_bundle(self._folder, self._device)
+        if run not in (None, own := self._loaded[1].model.run):
+            raise InputError(f"The bundle {self._folder} holds only {own or ZERO_SHOT}. Leave out --run.")
+        return self._loaded[1]

@@ -1,0 +1,97 @@
+"""Put a report's parts together as HTML."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from teachtext.datasets.dataset import Dataset
+from teachtext.experts.timeline import BadVideoError
+from teachtext.search.media import footage
+from teachtext.search.report import charts
+from teachtext.search.report.charts import Chart, Line, chart
+from teachtext.search.report.findings import Changes, Overlap, run_of
+from teachtext.train.evaluate import Evaluation
+from teachtext.train.results import DIRECTIONS, cells, rows_of
+from teachtext.train.runs import Run
+
+THUMBNAIL_SIDE = 288
+MOST_POINTS = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """What is known of one student. `notes` say why a part is lacking. `trained_on` is its training data."""
+
+    run: Run
+    dataset: Dataset
+    trained_on: Dataset
+    teachers: Overlap | None = None
+    changes: Changes | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def render(
+    evaluations: Sequence[Evaluation], results: list[dict[str, Any]], studies: list[Study], rivals: Overlap | None
+) -> str:
+    """`rivals` compares the runs themselves, where none of them is a student."""
+    environment = Environment(
+        loader=PackageLoader("teachtext.search", "report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["rank"] = "{:g}".format
+    rows = list(rows_of(results))
+    return environment.get_template("report.html").render(
+        results=results,
+        dataset=evaluations[0].dataset,
+        tables={title: cells(rows, way, counts=False) for way, title in DIRECTIONS.items()},
+        recall=[_recall(evaluations, way, title) for way, title in DIRECTIONS.items()],
+        curves=list(filter(None, _curves([run_of(own) for own in evaluations]))),
+        studies=studies,
+        rivals=rivals,
+        plot=charts,
+        thumbnail=_thumbnail_of,
+    )
+
+
+def _recall(evaluations: Sequence[Evaluation], way: str, title: str) -> Chart | None:
+    lines = []
+    for style, evaluation in enumerate(evaluations):
+        ranks = np.sort(getattr(evaluation, way).numpy())
+        ks = np.unique(np.geomspace(1, len(evaluation.clips), 80).round())
+        recalls = 100 * ranks.searchsorted(ks, "right") / len(ranks)
+        lines.append(Line(run_of(evaluation).name, style, list(zip(ks.tolist(), recalls.tolist(), strict=True))))
+    return chart(f"{title}, R@K in percent", "K", lines, logarithmic=True)
+
+
+def _curves(runs: Sequence[Run]) -> list[Chart | None]:
+    losses, merits = [], []
+    for style, run in enumerate(runs):
+        history = run.history()
+        epochs, kept = history["epochs"], history["best_epoch"]
+        every = 1 + len(epochs) // MOST_POINTS
+        epochs = [own for own in epochs if own["epoch"] % every == 0 or own["epoch"] == kept]
+        losses.append(Line(run.name, style, [(own["epoch"], own["loss"]) for own in epochs if "loss" in own], kept))
+        merits.append(
+            Line(run.name, style, [(own["epoch"], own["val"]["geomean"]) for own in epochs if "val" in own], kept)
+        )
+    return [chart("Training loss", "epoch", losses), chart("Validation geomean", "epoch", merits)]
+
+
+def _thumbnail_of(dataset: Dataset, name: str, start: float | None = None, end: float | None = None) -> str | None:
+    """The middle of a video or of its part as a data URL, if its file is there."""
+    if "videos" not in dataset.source:
+        return None
+    time = None if start is None and end is None else ((start or 0) + (end or start or 0)) / 2
+    try:
+        picture = footage(Path(dataset.source["videos"], name)).thumbnail(time, THUMBNAIL_SIDE)
+    except (BadVideoError, OSError):
+        return None
+    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"

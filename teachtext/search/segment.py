@@ -1,0 +1,95 @@
+"""A segment of an index: one model's vectors for some videos, in one immutable safetensors file."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from teachtext.base.files import FORMATS, KEY_BYTES, check_format
+from teachtext.search.model import Model
+from teachtext.train.models.scorer import Embedding
+from teachtext.train.qbnorm import Bank, Hubness
+from teachtext.train.scoring import select
+from teachtext.train.weights import save_tensors
+
+RANKED = ("whole", "window")
+
+
+class Segment:
+    """`tensors` holds the videos' "keys", and the embeddings "whole.N", "window.N" and "moment.N".
+
+    Windows and moments lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a
+    query bank, each ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on.
+    """
+
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        self.tensors = tensors
+        self.keys = tensors["keys"].numpy().tobytes().hex(" ", KEY_BYTES).split()
+        self.size = sum(own.nbytes for own in tensors.values())
+
+    @classmethod
+    def joined(cls, parts: Sequence[dict[str, Tensor]], model: Model) -> Self:
+        names = {name for part in parts for name in part}
+        segment = cls({name: torch.cat([part[name] for part in parts if name in part]) for name in names})
+        for kind in RANKED:
+            if model.bank and (embedding := segment.embedding(kind)):
+                hubness = model.bank.hubness(model.scorer, embedding)
+                segment.tensors |= {f"{kind}.{name}": own.cpu() for name, own in hubness._asdict().items()}
+        return segment
+
+    @classmethod
+    def open(cls, path: Path, model: Model) -> Self | None:
+        """Map a file into memory. None if it is another model's, of an older format, damaged or gone."""
+        try:
+            with safe_open(path, "pt") as file:
+                about = file.metadata() or {}
+                check_format(int(about["format"]), "index", path)
+                if about != _about(model):
+                    return None
+                return cls({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+        except (SafetensorError, OSError, RuntimeError, KeyError, ValueError):  # torch's mapping raises RuntimeError.
+            return None
+
+    def save(self, path: Path, model: Model) -> None:
+        save_tensors(path, self.tensors, _about(model))
+
+    def embedding(self, kind: str) -> Embedding:
+        """Empty if no video has a row of this kind."""
+        names = (f"{kind}.{index}" for index in range(len(self.tensors)))
+        return tuple(self.tensors[name] for name in names if name in self.tensors)
+
+    def owners(self, kind: str) -> Tensor:
+        """The position of each row's video."""
+        return (
+            torch.arange(len(self.keys)) if kind == "whole" else torch.repeat_interleave(self.tensors[f"{kind}.counts"])
+        )
+
+    def hubness(self, kind: str, live: Tensor, model: Model) -> Hubness:
+        """As if the segment held only the `live` rows. The others keep an offset, and are no caption's best."""
+        assert model.bank
+        offsets, best, best_at = (self.tensors[f"{kind}.{name}"].clone() for name in Hubness._fields)
+        if len(lost := (~live[best_at]).nonzero()[:, 0]):
+            best[lost] = -torch.inf
+            if len(rows := live.nonzero()[:, 0]):
+                bank = Bank(select(model.bank.texts, lost.to(model.memory.device)), model.bank.beta)
+                again = bank.hubness(model.scorer, select(self.embedding(kind), rows))
+                best[lost], best_at[lost] = again.best.cpu(), rows[again.best_at.cpu()]
+        return Hubness(*(own.to(model.memory.device) for own in (offsets, best, best_at)))
+
+    def moments(self, video: int) -> tuple[list[float], Embedding]:
+        """The times of a video's moments, and their embedding as it is stored."""
+        ends, embedding = self._moments
+        rows = slice(int(ends[video - 1]) if video else 0, int(ends[video]))
+        return self.tensors["moment.times"][rows].tolist(), tuple(own[rows] for own in embedding)
+
+    @cached_property
+    def _moments(self) -> tuple[Tensor, Embedding]:
+        return self.tensors["moment.counts"].cumsum(0), self.embedding("moment")
+
+
+def _about(model: Model) -> dict[str, str]:
+    return {"format": str(FORMATS["index"]), "model": model.key}

@@ -1,0 +1,108 @@
+"""The HTML report on some runs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from teachtext.base.errors import InputError, MissingFeaturesError
+from teachtext.base.files import staged
+from teachtext.train.runs import Run
+from teachtext.workspace.base import Location, Names, split_names, to_path
+from teachtext.workspace.experiments import Experiments
+
+if TYPE_CHECKING:
+    from teachtext.search.report.page import Study
+    from teachtext.train.evaluate import Evaluation
+
+MARK = b'content="teachtext report"'
+
+
+class Reporting(Experiments):
+    def report(
+        self,
+        *runs: Names,
+        to: Location = "report.html",
+        dataset: str | None = None,
+        split: str = "test",
+        against: str | None = None,
+        qb_norm: bool = True,
+        device: str = "auto",
+    ) -> dict[str, Any]:
+        """Score runs as `evaluate` does, with the students' teachers and baselines, and write one HTML file."""
+        names = [own for given in runs for name in split_names(given) for own in self.runs.seeds(name)]
+        baselines, target = self.runs.seeds(against) if against else [], to_path(to)
+        if not names:
+            raise InputError("No run is named. Give at least one: teachtext status lists them.")
+        if target.exists() and not _is_report(target):
+            raise InputError(f"{to} exists, and is not a report. Give --to the name of a new file.")
+        named, evaluators = self._evaluations([*names, *baselines], dataset, split, device, qb_norm)
+        from teachtext.search.report.findings import overlap, run_of
+        from teachtext.search.report.page import render
+        from teachtext.train.compare import compare
+
+        evaluator_of = {own.dataset.snapshot: own for own in evaluators}
+        scored = {(run_of(own).name, own.dataset.snapshot): own for own in named}
+
+        def beside(student: "Evaluation", run: Run) -> "Evaluation":
+            """Another run on the student's videos."""
+            if (key := (run.name, student.dataset.snapshot)) not in scored:
+                scored[key] = evaluator_of[key[1]].run(run, qb_norm)
+            return scored[key]
+
+        # One seed speaks for its series.
+        firsts = list({run_of(own).series: own for own in reversed(named)}.values())[::-1]
+        students = [own for own in firsts if run_of(own).teachers and run_of(own).name in names]
+        studies = [self._study(own, baselines, beside) for own in students]
+        rivals = [own for own in firsts if own.dataset is named[0].dataset]
+        evaluations = list(scored.values())
+        untaught = next((own.changes.baseline for own in studies if own.changes), None)
+        results = compare(evaluations, min(baselines, default=untaught))
+        zero_shot = {snapshot: self._zero_shot(own) for snapshot, own in evaluator_of.items()}
+        for result, evaluation in zip(results, evaluations, strict=True):
+            result["zero_shot"] = zero_shot[evaluation.dataset.snapshot]
+        page = render(evaluations, results, studies, overlap(rivals) if len(rivals) > 1 and not studies else None)
+        with staged(target) as temporary:
+            temporary.write_text(page, "utf-8", "backslashreplace")
+        return {"to": str(target), "runs": [own["run"] for own in results]}
+
+    def _study(
+        self, student: "Evaluation", baselines: list[str], beside: "Callable[[Evaluation, Run], Evaluation]"
+    ) -> "Study":
+        from teachtext.search.report.findings import changes, overlap, run_of, untaught
+        from teachtext.search.report.page import Study
+
+        run, others, teachers, notes = run_of(student), self.runs.all(), [], []
+        for name, identity in run.teachers.items():
+            same = [own for own in others if own.finished and own.identity == identity]
+            try:
+                if same:
+                    teachers.append(beside(student, min(same, key=lambda own: own.name != name)))
+                else:
+                    notes.append(f"The teacher {name} is left out: it has been deleted or replaced.")
+            except MissingFeaturesError as error:
+                notes.append(f"The teacher {name} is left out. {error}")
+        if len(teachers) == 1:
+            notes.append(f"There is one teacher, {run_of(teachers[0]).name}, so there are none to compare.")
+        named = [own for own in others if own.name in baselines and own.name != run.name]
+        baseline = min(named, key=lambda own: own.config.seed != run.config.seed) if named else untaught(run, others)
+        if not baseline:
+            notes.append(
+                "To see which queries distillation helped and hurt, train the same model on the same features with "
+                "teachtext train, or name a run with --against."
+            )
+        return Study(
+            run=run,
+            dataset=student.dataset,
+            trained_on=self.datasets.load(run.dataset, run.snapshot) if run.config.denoise else student.dataset,
+            teachers=overlap(teachers) if len(teachers) > 1 else None,
+            changes=changes(beside(student, baseline), student) if baseline else None,
+            notes=notes,
+        )
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(200)
+    return not start or MARK in start

@@ -1,0 +1,161 @@
+"""Search, and what is made from it."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from teachtext.base.errors import InputError, some
+from teachtext.search.queries import checked_query
+from teachtext.workspace.base import Base, Location, Names, split_names, to_path
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from teachtext.search.library import DatasetLibrary, Library
+
+log = logging.getLogger(__name__)
+
+Queries = str | Sequence[str]
+
+
+class Searching(Base):
+    """Wherever a method takes a `dataset` to search, the path of a bundle serves too."""
+
+    _last_library: "tuple[tuple, Library] | None" = None
+
+    def search(
+        self,
+        dataset: Location,
+        query: Queries,
+        *,
+        run: str | None = None,
+        top: int = 10,
+        qb_norm: bool = True,
+        windows: bool = True,
+        device: str = "auto",
+    ) -> list[dict[str, Any]]:
+        """The videos that match a sentence best; zero-shot without `run`. A second call reuses the loaded model.
+
+        For a list of sentences: each one's "query", "results" and the weights of the "experts".
+        """
+        queries = _checked(query)
+        if not isinstance(top, int) or top < 1:
+            raise InputError(f"--top is {top!r}. Ask for at least 1 result.")
+        answers = list(self._library(dataset, device, run).searcher(run or None).search(queries, top, qb_norm, windows))
+        return answers[0]["results"] if isinstance(query, str) else answers
+
+    def text_vectors(
+        self, dataset: Location, query: Queries, *, run: str | None = None, device: str = "auto"
+    ) -> "np.ndarray":
+        """A float32 row for each sentence, to look up among the video vectors that `export` wrote."""
+        queries = _checked(query)
+        model = self._library(dataset, device, run).model(run or None)
+        import torch
+
+        from teachtext.search.vectors import embedded_sentences, text_vectors
+
+        return torch.cat([text_vectors(model, own) for own in embedded_sentences(model, queries)]).cpu().numpy()
+
+    def serve(
+        self,
+        dataset: Location,
+        *,
+        run: Names = None,
+        videos: Location | None = None,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        allow_host: Names = None,
+        device: str = "auto",
+        ready: Callable[[str], None] = lambda url: log.info("Search at %s (Ctrl-C stops the server).", url),
+    ) -> None:
+        """Serve the search page until interrupted. `ready` is called with its address."""
+        if videos and not to_path(videos).is_dir():
+            raise InputError(f"There is no folder {videos}. Give --videos the folder that holds the dataset's videos.")
+        library = self._library(dataset, device, None)
+        from teachtext.search.server import Site, serve
+
+        site = Site(library, split_names(run), [host, *split_names(allow_host)], to_path(videos) if videos else None)
+        serve(site, host, port, ready)
+
+    def export(
+        self,
+        name: str,
+        *,
+        to: Location,
+        feature: str | None = None,
+        dataset: str | None = None,
+        queries: Queries | None = None,
+        offline: bool = False,
+        device: str = "auto",
+    ) -> dict[str, Any]:
+        """Write a run's bundle and vectors, or those of a dataset's zero-shot scorer, to a new folder.
+
+        With `feature`, such as "experts/siglip", write that feature of a dataset as HDF5 or .npy files instead.
+        """
+        target = to_path(to)
+        if feature:
+            if dataset or queries or offline:
+                raise InputError("--dataset, --queries and --offline are for a run's bundle. Leave out --feature.")
+            from teachtext.pipeline.exchange import export_features
+
+            return export_features(self.datasets, self.cache, name, feature, target)
+        if name not in self.runs.names() and not self.datasets.has(name):
+            raise InputError(
+                f"There is no run or dataset {name!r} (runs: {some(self.runs.names(), 10)}; "
+                f"datasets: {some(self.datasets.names(), 10)}). Give one of those."
+            )
+        if target.suffix.lower() in (".h5", ".hdf5", ".npy", ".npz", ".zip", ".gz", ".tar"):
+            raise InputError(f"A bundle is a folder, and {to} names a file. Give a folder, or name a --feature.")
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{target} exists already. Delete it, or give another path.")
+        run = self.runs.finished(name) if name in self.runs.names() else None
+        sentences = None if queries is None else _checked(queries)
+        library = self._dataset_library(dataset or (run.dataset if run else name), device)
+        from teachtext.search.bundle import write_bundle
+
+        return write_bundle(target, library.tidy_searcher(run.name if run else None), sentences, offline)
+
+    def _library(self, dataset: Location, device: str, run: str | None) -> "Library":
+        bundle = self._bundle(dataset)
+        state = bundle or dataset, device
+        if not self._last_library or self._last_library[0] != state:
+            if not bundle:  # A wrong name is answered before torch is imported.
+                self.datasets.current(str(dataset))
+                if run:
+                    self.runs.finished(run)
+            from teachtext.base.devices import choose_device
+            from teachtext.search.library import BundleLibrary
+
+            library = (
+                BundleLibrary(bundle, choose_device(device)) if bundle else self._dataset_library(str(dataset), device)
+            )
+            self._last_library = state, library
+        return self._last_library[1]
+
+    def _dataset_library(self, name: str, device: str) -> "DatasetLibrary":
+        self.datasets.current(name)
+        from teachtext.search.library import DatasetLibrary
+
+        return DatasetLibrary(name, self._whole, self.datasets, self.runs, self.cache, self._memory(device))
+
+    def _bundle(self, dataset: Location) -> Path | None:
+        """The bundle that is meant, if one is. A dataset's name wins over a folder of the same name."""
+        is_path = not isinstance(dataset, str) or "/" in dataset
+        if not is_path and dataset in self.datasets.names():
+            return None
+        if (to_path(dataset) / "bundle.json").is_file():
+            return to_path(dataset)
+        if is_path:
+            raise InputError(
+                f"{dataset} is not a bundle: it has no bundle.json. For a folder of videos, first run "
+                f"teachtext extract NAME --videos {dataset}, and then give that NAME."
+            )
+        return None
+
+
+def _checked(query: Queries) -> list[str]:
+    queries = [checked_query(own) for own in ([query] if isinstance(query, str) else query)]
+    if not queries:
+        raise InputError("The list of queries is empty. Give at least one sentence.")
+    return queries
