@@ -1,8 +1,10 @@
 """The text tower of an aligned picture model: one pooled row per caption."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from teachtext.base.pretrained import Frozen, load_tokenizer
 from teachtext.embeddings.tokens import by_length, padded, tokens_per_batch
@@ -23,6 +25,10 @@ class TowerEncoder:
         # pools its end token, so padding changes nothing there.
         self.padding = "max_length" if config.model_type == "siglip" else False
 
+    def features(self, model: Any, tokens: Tensor) -> Tensor:
+        """(B, T) token ids to (B, rows, D). A caption keeps no more rows than it has tokens."""
+        return model.get_text_features(input_ids=tokens).pooler_output[:, None]
+
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         lowered = [text.lower() for text in texts]
         ids = self.tokenizer(lowered, padding=self.padding, truncation=True, max_length=self.max_tokens)["input_ids"]
@@ -31,6 +37,6 @@ class TowerEncoder:
         for batch in by_length(ids, len, tokens_per_batch(device)):
             tokens = padded([ids[position] for position in batch], self.tokenizer.pad_token_id)
             with self.frozen.running() as model:
-                pooled = model.get_text_features(input_ids=tokens.to(device)).pooler_output  # (B, D)
-            rows.update(zip(batch, pooled[:, None].half().cpu().numpy(), strict=True))
-        return [rows[position] for position in range(len(texts))]
+                values = self.features(model, tokens.to(device))
+            rows.update(zip(batch, values.half().cpu().numpy(), strict=True))
+        return [rows[position][: len(own)] for position, own in enumerate(ids)]

@@ -56,7 +56,8 @@ def bank_texts(model: Scorer, training: Queries) -> Embedding:
     """The embeddings of up to BANK_SIZE training captions, spread evenly over the clips."""
     count = min(len(training.text_of), BANK_SIZE)
     chosen = training.text_of[torch.arange(count) * len(training.text_of) // count]
-    parts = [model.eval().encode_text(training.take(index)) for index in chosen.split(256)]
+    batches = chosen.split(min(own.batch_size for own in training.texts))
+    parts = [model.eval().encode_text(training.take(index)) for index in batches]
     return tuple(torch.cat(own) for own in zip(*parts, strict=True))
 
 

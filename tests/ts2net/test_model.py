@@ -28,7 +28,7 @@ def assert_is_the_backbone(workspace, dataset, tokens, plain, captions=CAPTIONS,
         *sorted(workspace.cache.open(pins.experts[plain]).read(keys)),
     ]
     expected = normalize(torch.from_numpy(np.concatenate([rows.values for _, rows in theirs])).float())
-    torch.testing.assert_close(torch.cat([text, frames[mask.bool()]]), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(torch.cat([text, frames[mask[..., 0] > 0]]), expected, atol=1e-3, rtol=0)
 
 
 @BACKBONES
@@ -78,9 +78,9 @@ def test_matching_follows_its_formula_and_without_it_frames_are_averaged(bars):
     scores, means = model.score(text, video), averaging.score(text, averaging.encode_video(videos))
     for row, query in enumerate(text[0]):
         for column, (frames, mask) in enumerate(zip(*video, strict=True)):
-            cosines = frames[mask.bool()] @ query
+            cosines = frames[mask[:, 0] > 0] @ query
             torch.testing.assert_close(scores[row, column], (4 * cosines / cosines.norm()).softmax(0) @ cosines)
-            torch.testing.assert_close(means[row, column], normalize(frames[mask.bool()].mean(0), dim=0) @ query)
+            torch.testing.assert_close(means[row, column], normalize(frames[mask[:, 0] > 0].mean(0), dim=0) @ query)
 
 
 def test_the_shift_moves_two_columns_of_a_seven_by_seven_grid_between_real_frames_only():

@@ -76,18 +76,18 @@ class TS2Net(Scorer):
         return (normalize(self.text(texts[0]).float()),)
 
     def encode_video(self, experts: list[Padded]) -> Embedding:
-        """(V, T, D) unit frame vectors and their (V, T) mask. Without matching, T is 1: their normalised mean."""
-        mask = experts[0].mask
-        frames = normalize(self._frames(experts[0]), dim=2) * mask[..., None]
+        """(V, T, D) unit frame vectors and their (V, T, 1) mask. Without matching, T is 1: their normalised mean."""
+        mask = experts[0].mask[..., None]
+        frames = normalize(self._frames(experts[0]), dim=2) * mask
         if not self.matching:
             return normalize(frames.sum(dim=1, keepdim=True), dim=2), mask.any(dim=1, keepdim=True).float()
-        missing = self.frames - mask.shape[1]
-        return pad(frames, (0, 0, 0, missing)), pad(mask, (0, missing)).float()
+        missing = 0, 0, 0, self.frames - mask.shape[1]
+        return pad(frames, missing), pad(mask, missing).float()
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
         frames, mask = video
-        cosines = (frames.flatten(0, 1) @ text[0].T).unflatten(0, mask.shape)  # (V, T, Q), and 0 for padding.
-        logits = torch.add((mask[..., None] - 1) * 1e4, normalize(cosines, dim=1), alpha=FRAME_SHARPNESS)
+        cosines = (frames.flatten(0, 1) @ text[0].T).unflatten(0, mask.shape[:2])  # (V, T, Q), and 0 for padding.
+        logits = torch.add((mask - 1) * 1e4, normalize(cosines, dim=1), alpha=FRAME_SHARPNESS)
         return (logits.softmax(dim=1) * cosines).sum(dim=1).T
 
     def _frames(self, tokens: Padded) -> Tensor:
