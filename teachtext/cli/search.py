@@ -1,5 +1,6 @@
 """The commands that search, and that show results."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -46,7 +47,7 @@ def search(workspace: "Workspace", dataset: str, query: str | None, queries: str
     """
     if query is not None and queries:
         raise click.UsageError("Give a QUERY or --queries, not both.")
-    if query is None and not queries and click.get_text_stream("stdin").isatty():
+    if query is None and not queries and sys.stdin.isatty():
         raise click.UsageError("Give a QUERY in quotes, or --queries FILE.")
     if query is None or query == STANDARD_INPUT:
         return workspace.search(dataset, read_queries(queries or STANDARD_INPUT), **options)

@@ -1,6 +1,7 @@
 """What can be searched: a dataset with its runs, or a bundle. A library keeps its searchers loaded and current."""
 
 import shutil
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +30,10 @@ MOST_LOADED = 4
 
 
 class Library(ABC):
-    """A run is given by its name. None is the zero-shot scorer, or a bundle's one model."""
+    """A run is given by its name. None is the zero-shot scorer, or a bundle's one model.
+
+    Any thread may ask for the dataset and the runs. Models and searchers are for one thread at a time.
+    """
 
     @abstractmethod
     def dataset(self) -> Dataset:
@@ -67,13 +71,15 @@ class DatasetLibrary(Library):
         self.name, self._load, self._catalog, self._runs = name, load, catalog, runs
         self._cache, self._memory, self._indexes = cache, memory, runs.root.parent / "indexes"
         self._dataset: tuple[str, Dataset] | None = None
+        self._reading = threading.Lock()
         self._loaded: dict[str | None, _Loaded] = {}
 
     def dataset(self) -> Dataset:
-        snapshot = self._catalog.current(self.name)
-        if not self._dataset or self._dataset[0] != snapshot:
-            self._dataset = snapshot, self._load(self.name)
-        return self._dataset[1]
+        with self._reading:
+            snapshot = self._catalog.current(self.name)
+            if not self._dataset or self._dataset[0] != snapshot:
+                self._dataset = snapshot, self._load(self.name)
+            return self._dataset[1]
 
     def runs(self) -> list[str | None]:
         trained = [

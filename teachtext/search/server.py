@@ -59,7 +59,7 @@ class Site:
     def __init__(self, library: Library, runs: Sequence[str], hosts: Sequence[str], videos: Path | None) -> None:
         self.library, self.chosen, self.videos = library, runs, videos
         self.hosts = {*LOOPBACK, *(host.lower().strip("[]") for host in hosts)}
-        self._searching = threading.Lock()  # Neither a library nor a tokenizer may be used by two threads.
+        self._searching = threading.Lock()  # Two threads must not load a model or use a tokenizer at once.
         self._lookup = _Lookup(library.dataset())
         self.app = app = Flask(__name__, static_folder="page", static_url_path="/page")
         app.before_request(self._guard)
@@ -78,9 +78,8 @@ class Site:
         return [*self.chosen] or self.library.runs()
 
     def about(self) -> dict[str, Any]:
-        with self._searching:
-            dataset = self.library.dataset()
-            return {"dataset": dataset.name, "videos": len(dataset.videos), "runs": self.runs()}
+        dataset = self.library.dataset()
+        return {"dataset": dataset.name, "videos": len(dataset.videos), "runs": self.runs()}
 
     def search(self) -> dict[str, Any]:
         query, top = checked_query(request.args.get("q", "")), request.args.get("top", "10")
@@ -93,9 +92,7 @@ class Site:
                 abort(404, f"There is no run {run or ''!r} here. Reload the page, or see /api/about for the runs.")
             searcher = self.library.searcher(run)
             (answer,) = searcher.search([query], int(top), _switch("qb_norm"), _switch("windows"))
-            if self._lookup.dataset is not searcher.dataset:
-                self._lookup = _Lookup(searcher.dataset)
-            lookup = self._lookup
+        lookup = self._looked_up(searcher.dataset)
         for result in answer["results"]:
             key = lookup.keys[result["video"]]
             result["caption"] = lookup.captions.get(result["video"])
@@ -128,8 +125,13 @@ class Site:
             abort(404, "The video ends before that piece.")
         return _lasting(found.piece(number), "video/mp4")
 
+    def _looked_up(self, dataset: Dataset) -> _Lookup:
+        if (lookup := self._lookup).dataset is not dataset:
+            lookup = self._lookup = _Lookup(dataset)
+        return lookup
+
     def _footage(self, key: str) -> Footage:
-        lookup = self._lookup
+        lookup = self._looked_up(self.library.dataset())
         if key not in lookup.names:
             abort(404, "The dataset has no such video. Search again.")
         if not (folder := self.videos or lookup.dataset.source.get("videos")):

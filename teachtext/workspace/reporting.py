@@ -72,7 +72,7 @@ class Reporting(Experiments):
         from teachtext.search.report.page import Study
 
         run, others, teachers, notes = run_of(student), self.runs.all(), [], []
-        for name, identity in run.teachers.items():
+        for name, identity in sorted(run.teachers.items()):
             same = [own for own in others if own.finished and own.identity == identity]
             try:
                 if same:

@@ -79,7 +79,8 @@ export async function play(result) {
   video.hidden = false;
   note.className = "";
   note.textContent = "Loading…";
-  const described = [result.time === null ? "" : `Best match at ${clock(time)}.`, result.caption ?? ""].join(" ");
+  const facts = [result.time !== null && `Best match at ${clock(time)}`, result.caption && `“${result.caption}”`];
+  const described = facts.filter(Boolean).join(" · ");
   video.addEventListener("canplay", () => (note.textContent = described), { signal });
   dialog.showModal();
   try {

@@ -82,7 +82,7 @@ async function load() {
     const name = label(sections[1 - side].dataset.run);
     section.querySelectorAll(".elsewhere").forEach((line, index) => {
       const rank = ranks.get(found[side][index]?.video);
-      line.textContent = rank ? `#${rank} for ${name}` : `not in the top ${shown} for ${name}`;
+      line.textContent = rank ? `#${rank} for ${name}` : `past #${shown} for ${name}`;
     });
   });
 }

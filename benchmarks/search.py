@@ -1,0 +1,143 @@
+"""Search over 1,000,000 stored vectors beside one matrix-vector product, or for a 15-second event in a long video.
+
+python -m benchmarks.search zero-shot|aligned [--vectors N]    synthetic, in a temporary folder
+python -m benchmarks.search --event DATASET                    on the cached frames of a real dataset
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from teachtext import Workspace
+from teachtext.base.checkpoints import Checkpoint
+from teachtext.base.files import text_key, write_record
+from teachtext.datasets.dataset import Caption, Dataset, Video
+from teachtext.embeddings.registry import WORDS
+from teachtext.store.segment import Rows
+from teachtext.store.spec import Spec
+
+WIDTH, ROUNDS, ADDED = 768, 21, 100
+# Frames of a video, and the vectors of it that a query is multiplied with.
+SHAPES = {"zero-shot": (1, 1), "aligned": (8, 9)}
+CHECKPOINT = Checkpoint(location="synthetic", revision=text_key("synthetic"))
+# Word vectors stand in for the text tower, so that the time is the search's own.
+TEXT = replace(WORDS.spec(CHECKPOINT), modality="sentence")
+EXPERT = Spec(family="synthetic", version=1, modality="picture", checkpoint=CHECKPOINT)
+
+
+def processor_seconds(function):
+    began = time.process_time()
+    function()
+    return time.process_time() - began
+
+
+def add_videos(workspace, start, count, frames):
+    random, times = np.random.default_rng(start), np.arange(frames) + 0.5
+    videos = [Video(f"{index}.mp4", text_key(str(index))) for index in range(start, start + count)]
+    for first in range(0, count, 40_000 // frames):
+        part = videos[first : first + 40_000 // frames]
+        # Random signs and fractions under one exponent, since drawing real numbers would take longer than indexing.
+        bits = random.integers(0, 1 << 16, (len(part), frames, WIDTH), np.uint16) & 0x83FF | 0x3C00
+        values = bits.view(np.float16)
+        workspace.cache.write(EXPERT, {own.key: Rows(rows, times) for own, rows in zip(part, values, strict=True)})
+    return videos
+
+
+def prepare(workspace, model, videos):
+    """Pin the features, and give the model a run on a few of the videos."""
+    words = [f"w{index}" for index in range(64)]
+    vectors = np.random.default_rng(0).standard_normal((len(words), WIDTH), np.float32)
+    write_record(workspace.cache.encoder_folder(CHECKPOINT.revision) / "words.json", "encoder", {"words": words})
+    np.save(workspace.cache.encoder_folder(CHECKPOINT.revision) / "vectors.npy", vectors)
+    workspace.cache.write(TEXT, {text_key(word): Rows(row[None]) for word, row in zip(words, vectors, strict=True)})
+    for name in ("few", "many"):
+        for label, spec in (("experts/look", EXPERT), ("text/look", TEXT)):
+            workspace.datasets.pin(name, label, spec)
+    few = [video._replace(split="train") for video in videos[: len(words)]]
+    captions = [Caption(video.name, word) for video, word in zip(few, words, strict=True)]
+    workspace.datasets.save(Dataset(name="few", videos=few, captions=captions))
+    workspace.train("few", name="run", model=model, epochs=1, device="cpu")
+
+
+def speed(workspace, model, vectors):
+    frames, each = SHAPES[model]
+    videos = add_videos(workspace, 0, -(-vectors // each), frames)
+    prepare(workspace, model, videos)
+    workspace.datasets.save(Dataset(name="many", videos=videos))
+
+    def search(own=workspace):
+        return own.search("many", "w1 w2", run="run", device="cpu")
+
+    def files():
+        return {(path, path.stat().st_mtime_ns) for path in (workspace.path / "indexes").rglob("*.safetensors")}
+
+    print(f"{model}: {len(videos):,} videos, {len(videos) * each:,} vectors of width {WIDTH}; processor seconds")
+    print(f"  building the index: {processor_seconds(search):.1f}")
+    print(f"  its size: {sum(path.stat().st_size for path, _ in files()) / 1e9:.1f} GB")
+    print(
+        f"  opening it and a first query: {processor_seconds(lambda: search(Workspace(workspace.path, workspace.cache.root))):.1f}"
+    )
+
+    matrix, vector = np.full((vectors, WIDTH), 0.5, np.float32), np.ones(WIDTH, np.float32)
+    sides = {
+        "a warm query": search,
+        "NumPy's product": lambda: matrix @ vector,
+        "torch's product": lambda: torch.mv(torch.from_numpy(matrix), torch.from_numpy(vector)),
+    }
+    rounds = [[processor_seconds(side) for side in sides.values()] for _ in range(ROUNDS)]
+    medians = [statistics.median(own) for own in zip(*rounds, strict=True)]
+    print(*(f"  {name}: {own:.4f}" for name, own in zip(sides, medians, strict=True)), sep="\n")
+    print(f"  the query over the faster product: {medians[0] / min(medians[1:]):.2f}")
+
+    before = files()
+    workspace.datasets.save(Dataset(name="many", videos=videos + add_videos(workspace, len(videos), ADDED, frames)))
+    seconds = processor_seconds(search)
+    print(f"  a query after adding {ADDED} videos: {seconds:.1f}")
+    print(f"  of {len(before)} segments, {len(before - files())} changed; {len(files() - before)} is new")
+
+
+def event(workspace, name):
+    """Join three frames of each test clip, 5 s apart, into one video. The dataset's other clips compete with it."""
+    real = Workspace()
+    dataset, pins = real.datasets.load(name), real.datasets.pins(name)
+    pair, tests = pins.aligned()[0], dataset.clips("test")
+    feature = real.cache.open(pins.experts[pair])
+    keys = [video.key for video in dataset.videos]
+    rows = {keys[position]: own for position, own in feature.read(keys)}
+    stretches = [rows[clip.video.key].values for clip in tests]
+    values = np.concatenate([own[[len(own) // 6, len(own) // 2, 5 * len(own) // 6]] for own in stretches])
+    long = Video("long", text_key("long"))
+    workspace.cache.write(pins.experts[pair], {**rows, long.key: Rows(values, 5 * (np.arange(len(values)) + 0.5))})
+    for kind, specs in vars(pins).items():
+        workspace.datasets.pin("joined", f"{kind}/{pair}", specs[pair])
+    others = [video for video in dataset.videos if video.split != "test"]
+    workspace.datasets.save(Dataset(name="joined", videos=[long, *others]))
+    print(f"{len(tests)} events in {len(values) / 12:.0f} minutes, among {len(others)} other clips; a caption for each")
+    for windows in (True, False):
+        answers = workspace.search("joined", [clip.captions[0] for clip in tests], windows=windows)
+        hits = [(at, own) for at, answer in enumerate(answers) for own in answer["results"] if own["video"] == "long"]
+        right = sum(own["time"] // 15 == at for at, own in hits)
+        print(f"  windows={windows}: in the top 10 for {len(hits)}, and at the right 15 seconds for {right}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model", nargs="?", choices=SHAPES, default="aligned")
+    parser.add_argument("--vectors", type=int, default=1_000_000)
+    parser.add_argument("--event", metavar="DATASET")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Workspace(folder, f"{folder}/cache")
+        if options.event:
+            event(workspace, options.event)
+        else:
+            speed(workspace, options.model, options.vectors)
+
+
+if __name__ == "__main__":
+    main()

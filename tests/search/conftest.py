@@ -1,0 +1,28 @@
+import pytest
+
+from teachtext.search import index, views
+from tests.search.world import World
+
+
+@pytest.fixture
+def world(workspace):
+    return World(workspace).add(32, "train").add(16, "test")
+
+
+@pytest.fixture
+def small_segments(monkeypatch):
+    monkeypatch.setattr(views, "ROWS_IN_PART", 60)
+    monkeypatch.setattr(index, "SEGMENT_BYTES", 1)
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The names of the videos that have been embedded."""
+    names, original = [], index.embedded_parts
+
+    def counting(model, features, videos):
+        names.extend(video.name for video in videos)
+        return original(model, features, videos)
+
+    monkeypatch.setattr(index, "embedded_parts", counting)
+    return names

@@ -1,0 +1,223 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from teachtext import Workspace
+from teachtext.base import files
+from teachtext.base.errors import MissingFeaturesError, StorageError
+from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import Video
+from teachtext.search import index
+from teachtext.search.model import Model
+from teachtext.store.cache import Cache
+from tests.search.world import VOCABULARY, scores
+
+MODELS = [
+    ("zero-shot", {}),
+    ("aligned", {"text": "look,words", "learning_rate": 0.01}),
+    ("ce+", {"text": "look,words"}),
+    ("moee", {"text": "words"}),
+    ("mmt", {"text": "words", "layers": 1}),
+]
+
+
+def stored(workspace):
+    return sorted((workspace.path / "indexes").rglob("*.safetensors"))
+
+
+def everything(workspace, query="w1 w2", **options):
+    return scores(workspace.search("d", query, top=1000, **options))
+
+
+@pytest.mark.parametrize(("model", "options"), MODELS)
+def test_search_ranks_each_caption_as_evaluate_does_with_and_without_qb_norm(
+    workspace, world, small_segments, model, options
+):
+    run = world.train(model=model, bank=True, **options)
+    world.save("tested", [video for video in world.videos if video.split == "test"])
+    seen = []
+    for qb_norm in (True, False):
+        ((evaluation,), _) = workspace._evaluations([run], None, "test", "cpu", qb_norm)
+        clips, captions, expected = zip(*evaluation.queries(), strict=True)
+        answers = workspace.search("tested", captions, run=run, top=100, qb_norm=qb_norm)
+        ranks = [
+            list(scores(own["results"])).index(clip.video.name) + 1 for own, clip in zip(answers, clips, strict=True)
+        ]
+        assert ranks == list(expected)
+        assert {result["qb_norm"] for own in answers for result in own["results"]} == {20.0 if qb_norm else None}
+        seen.append([list(scores(own["results"])) for own in answers])
+    assert seen[0] != seen[1]
+
+
+def test_an_index_that_followed_random_changes_equals_a_fresh_one(workspace, world, small_segments, tmp_path):
+    run, random = world.train(model="aligned", bank=True), np.random.default_rng(1)
+    for step in range(8):
+        world.videos = [video for video in world.videos if random.random() > 0.12]
+        world.put(f"new{step}.mp4", world.frames(random.choice(24, 20), seconds=5))
+        world.put(world.videos[0].name, world.frames(random.choice(24, 4)))
+        fresh = Workspace(tmp_path / f"fresh{step}", workspace.cache.root)
+        for name in ("datasets", "runs"):
+            shutil.copytree(workspace.path / name, fresh.path / name)
+        for windows in (True, False):
+            found, expected = (
+                own.search("d", VOCABULARY, run=run, top=1000, windows=windows) for own in (workspace, fresh)
+            )
+            for ours, theirs in zip(found, expected, strict=True):
+                assert scores(ours["results"]) == pytest.approx(scores(theirs["results"]), abs=1e-5)
+                assert scores(ours["results"]).keys() == {video.name for video in world.videos}
+
+
+def test_only_new_videos_are_embedded_and_stored_ones_stay_as_they_are(workspace, world, embedded):
+    everything(workspace)
+    before = {path: path.stat().st_mtime_ns for path in stored(workspace)}
+    embedded.clear()
+    gone, renamed = world.videos.pop(), world.videos.pop()
+    world.videos += [renamed._replace(name="renamed.mp4"), renamed._replace(name="copy.mp4")]
+    world.add(2)
+    found = everything(Workspace(workspace.path))
+    assert embedded == ["48.mp4", "49.mp4"]
+    assert before.items() < {path: path.stat().st_mtime_ns for path in stored(workspace)}.items()
+    assert found["renamed.mp4"] == found["copy.mp4"]
+    assert not {gone.name, renamed.name} & found.keys()
+    assert everything(workspace) == found
+
+
+def test_a_warm_search_loads_no_snapshot_no_feature_and_no_model(workspace, world, monkeypatch):
+    world.put("broken.mp4", None)
+    run = world.train()
+    first = [everything(workspace, run=own) for own in (run, None)]
+    for owner, name in ((Catalog, "load"), (Cache, "open"), (Model, "trained"), (Model, "zero_shot")):
+        monkeypatch.setattr(owner, name, None)
+    assert [everything(workspace, run=own) for own in (run, None)] == first
+
+
+def test_a_run_that_is_trained_again_under_its_name_never_meets_the_old_vectors(workspace, world):
+    old = everything(workspace, run=world.train())
+    shutil.rmtree(workspace.runs.folder("run"))
+    for name in ("run", "twin"):
+        world.train(name, seed=1)
+    assert everything(workspace, run="run") != old
+    assert len(stored(workspace)) == 1
+    assert everything(workspace, run="run") == everything(workspace, run="twin")
+    shutil.rmtree(workspace.runs.folder("twin"))
+    everything(Workspace(workspace.path), run="run")
+    assert len(stored(workspace)) == 1
+
+
+def test_zero_shot_search_follows_the_pins(workspace, world):
+    everything(workspace)
+    world.experts["look"] = replace(world.experts["look"], settings={"frames": 2})
+    workspace.cache.write(world.experts["look"], {own.key: world.frames([3, 3]) for own in world.videos})
+    world.save()
+    assert min(everything(workspace, "w3").values()) > 0.9
+
+
+def test_a_repaired_video_joins_the_results(workspace, world, caplog):
+    video = world.put("broken.mp4", None)
+    assert "broken.mp4" not in everything(workspace)
+    assert "broken.mp4" in caplog.text
+    workspace.cache.write(world.experts["look"], {video.key: world.frames([1])})
+    assert "broken.mp4" in everything(workspace)
+
+
+def test_a_video_without_features_is_named_with_the_command_to_run(workspace, world):
+    run = world.train()
+    world.save(videos=[*world.videos, Video("new.mp4", "0" * 32)])
+    with pytest.raises(MissingFeaturesError, match=r"new\.mp4\. Run: teachtext extract d --run run"):
+        everything(workspace, run=run)
+
+
+def test_many_small_segments_become_one(workspace, world, monkeypatch):
+    monkeypatch.setattr(index, "MOST_SMALL", 3)
+    counts = []
+    for _ in range(5):
+        assert len(everything(world.add(1).workspace)) == len(world.videos)
+        counts.append(len(stored(workspace)))
+    assert counts == [1, 2, 3, 4, 1]
+
+
+def test_a_damaged_segment_is_made_again_and_a_newer_format_is_refused(workspace, world, monkeypatch):
+    expected = everything(workspace)
+    (path,) = stored(workspace)
+    path.with_name("cut").write_bytes(path.read_bytes()[:-10])
+    path.with_name("cut").replace(path)
+    with monkeypatch.context() as patch:
+        patch.setitem(files.FORMATS, "index", 99)
+        assert everything(Workspace(workspace.path)) == expected
+    with pytest.raises(StorageError, match="index format 99"):
+        everything(Workspace(workspace.path))
+
+
+def test_search_works_where_the_index_cannot_be_written(workspace, world, small_segments, monkeypatch, caplog):
+    def refuse(*arguments, **options):
+        raise PermissionError(13, "Read-only file system")
+
+    expected = everything(workspace)
+    for path in stored(workspace)[1:]:
+        path.unlink()
+    for name in ("mkdir", "unlink", "replace"):
+        monkeypatch.setattr(os, name, refuse)
+    monkeypatch.setattr(type(workspace.path), "touch", refuse)
+    assert everything(Workspace(workspace.path)) == pytest.approx(expected, abs=1e-6)
+    assert caplog.text.count("cannot be saved") == 1
+
+
+def test_searches_at_once_agree_and_leave_each_video_stored_once(workspace, world, small_segments):
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: everything(Workspace(workspace.path)), range(4)))
+    expected = everything(workspace)
+    assert len(expected) == len(world.videos)
+    assert all(own == pytest.approx(expected, abs=1e-6) for own in found)
+    assert len(workspace._library("d", "auto", None).searcher(None).names) <= len(world.videos) / (1 - index.SLACK)
+
+
+def test_a_killed_search_keeps_its_finished_segments(workspace, world, embedded):
+    script = """
+import os, sys
+from teachtext import Workspace
+from teachtext.base import files
+from teachtext.search import index, views
+views.ROWS_IN_PART, index.SEGMENT_BYTES = 60, 1
+files._sync = lambda path: path.is_file() and len(os.listdir(path.parent)) > 2 and os.kill(os.getpid(), 9)
+workspace = Workspace(sys.argv[1])
+workspace.search("d", "w1")
+"""
+    workspace.cache.register(workspace.path)
+    assert subprocess.run([sys.executable, "-c", script, workspace.path]).returncode == -signal.SIGKILL
+    (left,) = (workspace.path / "indexes").rglob(".tmp*")
+    os.utime(left, (0, 0))
+    assert len(everything(workspace)) == len(world.videos) > len(embedded) > 0
+    assert not left.exists()
+
+
+@pytest.mark.parametrize("model", [None, "aligned"])
+@pytest.mark.parametrize("first", [0, 361, 717])
+def test_fifteen_seconds_of_an_hour_are_found(workspace, world, model, first):
+    run = model and world.train(model=model)
+    words = world.random.choice(np.arange(1, 24), 720)
+    words[first : first + 3] = 0
+    world.put("hour.mp4", world.frames(words, seconds=5))
+    best, *others = workspace.search("d", "w0", run=run)
+    assert (best["video"], best["window"]) == ("hour.mp4", [5 * first, 5 * first + 15])
+    assert 5 * first < best["time"] < 5 * first + 15
+    assert all(own["window"] is None for own in others)
+    assert workspace.search("d", "w0", run=run, windows=False)[0]["video"] != "hour.mp4"
+
+
+def test_an_expert_without_times_gives_no_moment(workspace, world):
+    world.put("untimed.mp4", world.frames([5] * 100)._replace(times=None))
+    assert [(own["video"], own["time"]) for own in workspace.search("d", "w5", top=1)] == [("untimed.mp4", None)]
+
+
+def test_each_expert_gets_its_weight_or_none_where_the_model_has_none(workspace, world):
+    runs = [world.train(own, own) for own in ("ce+", "aligned")]
+    mixture, aligned, zero_shot = (workspace.search("d", ["w1"], run=run)[0]["experts"] for run in (*runs, None))
+    assert (mixture.keys(), sum(mixture.values())) == ({"look", "hear"}, pytest.approx(1))
+    assert (aligned, zero_shot) == ({"look": None, "hear": None}, {"look": 1.0})

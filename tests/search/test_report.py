@@ -1,0 +1,78 @@
+import re
+import shutil
+
+import pytest
+
+from teachtext.base.errors import InputError
+from teachtext.search.report import charts, findings
+from tests import tiny
+from tests.search.world import QUICK
+
+MARKUP = "w1 <script>alert(1)</script>"
+
+
+@pytest.fixture
+def student(workspace, world, tmp_path):
+    for video in world.videos[::2]:
+        tiny.write_video(tmp_path / "videos" / video.name, seconds=0.2)
+    world.source = {"videos": str(tmp_path / "videos")}
+    world.save()
+    for text in ("look", "words"):
+        world.train(text, text=text)
+    workspace.distill("d", name="student", model="ce+", text="words", teachers="look,words", denoise=5, **QUICK)
+    return workspace.runs.finished("student")
+
+
+def test_a_report_has_every_part_and_needs_no_other_file(workspace, student, tmp_path):
+    student.save_dropped([{"video": "0.mp4", "caption": MARKUP, "rank": 30.0}, *student.dropped()])
+    assert workspace.report("student", to=tmp_path / "r.html")["runs"] == ["student", "look", "words"]
+    page = (tmp_path / "r.html").read_text()
+    for part in (
+        "Recall against K",
+        "Training loss",
+        "one teacher alone",
+        "Against words,",
+        "Helped most",
+        "Hurt most",
+    ):
+        assert part in page
+    (result,) = workspace.evaluate("student")
+    assert "<td>student</td><td>{R@1:.1f}</td><td>{R@5:.1f}</td>".format(**result["t2v"]) in page
+    assert f"dropped <b>{len(student.dropped())}</b>" in page
+    assert "<script" not in page
+    assert "w1 &lt;script&gt;" in page
+    assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+
+
+def test_the_findings_count_what_a_plain_loop_counts(workspace, student):
+    evaluations, _ = workspace._evaluations(["look", "words", "student"], None, "train", "cpu")
+    look, words, taught = (own.t2v.tolist() for own in evaluations)
+    found, pairs = findings.overlap(evaluations[:2]), list(zip(look, words, strict=True))
+    assert [own.alone for own in found.shares] == [sum(a == 1 < b for a, b in pairs), sum(b == 1 < a for a, b in pairs)]
+    assert found.by_any == sum(1 in pair for pair in pairs) > 0
+    changes, ratios = findings.changes(*evaluations[1:]), [b / a for a, b in zip(words, taught, strict=True)]
+    assert (changes.better, changes.worse) == (sum(own < 1 for own in ratios), sum(own > 1 for own in ratios))
+    assert [own[0].ranks[1] / own[0].ranks[0] for own in (changes.helped, changes.hurt)] == [min(ratios), max(ratios)]
+
+
+def test_a_report_says_what_it_lacks_and_replaces_only_a_report(workspace, world, student, tmp_path):
+    target = tmp_path / "r.html"
+    workspace.report("look", "words", to=target)
+    assert "one run alone" in target.read_text()
+    shutil.rmtree(workspace.runs.folder("words"))
+    workspace.report("student", to=target)
+    assert all(part in target.read_text() for part in ("teacher words is left out", "--against"))
+    workspace.report("student", to=target, against="look")
+    assert "also differ in --text" in target.read_text()
+    workspace.report(world.train("zero", "zero-shot"), to=target)
+    assert "None of these runs was trained" in target.read_text()
+    target.write_text("my own page")
+    with pytest.raises(InputError, match="is not a report"):
+        workspace.report("student", to=target)
+
+
+@pytest.mark.parametrize("highest", [0, 0.003, 0.7, 5, 51, 100])
+def test_a_chart_keeps_its_points_inside_the_plot(highest):
+    drawn = charts.chart("", "", [charts.Line("run", 0, [(0, 0), (7, highest)])])
+    assert all(charts.LEFT <= x <= charts.RIGHT and charts.TOP <= y <= charts.BOTTOM for x, y in drawn.lines[0].points)
+    assert 3 <= len(drawn.y_ticks) <= 6
