@@ -79,9 +79,8 @@ def speed(workspace, model, vectors):
     print(f"{model}: {len(videos):,} videos, {len(videos) * each:,} vectors of width {WIDTH}; processor seconds")
     print(f"  building the index: {processor_seconds(search):.1f}")
     print(f"  its size: {sum(path.stat().st_size for path, _ in files()) / 1e9:.1f} GB")
-    print(
-        f"  opening it and a first query: {processor_seconds(lambda: search(Workspace(workspace.path, workspace.cache.root))):.1f}"
-    )
+    cold = Workspace(workspace.path, workspace.cache.root)
+    print(f"  opening it and a first query: {processor_seconds(lambda: search(cold)):.1f}")
 
     matrix, vector = np.full((vectors, WIDTH), 0.5, np.float32), np.ones(WIDTH, np.float32)
     sides = {

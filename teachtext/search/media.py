@@ -17,7 +17,7 @@ from av.video.stream import VideoStream
 from PIL import Image
 
 from teachtext.base.fingerprints import Stamp, stamp_of
-from teachtext.experts.requests import SoundRequest
+from teachtext.experts.requests import Sample, SoundRequest
 from teachtext.experts.soundtrack import Soundtrack
 from teachtext.experts.timeline import BadVideoError, open_video, packets, picture_stream, read_timeline
 
@@ -127,7 +127,7 @@ class Footage:
             if self.seekable and start:
                 container.seek(round((self.origin + start - 1) * av.time_base))
             track = Soundtrack(stream, self.origin, {0: SoundRequest(rate=SOUND_RATE, seconds=PIECE_SECONDS)})
-            windows = []
+            windows: list[tuple[int, Sample]] = []
             for packet in packets(container, lambda: None):
                 time = float((packet.dts or 0) * packet.time_base) - self.origin
                 if time > start + PIECE_SECONDS + (1 if packet.stream is stream else 10):

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import waitress
 from flask import Flask, Response, abort, request, send_file, url_for
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from teachtext.base.errors import InputError, MissingFeaturesError, TeachTextError
+from teachtext.base.files import digest
+from teachtext.base.fingerprints import stamp_of
 from teachtext.datasets.dataset import Dataset
 from teachtext.experts.timeline import BadVideoError
 from teachtext.search.library import Library
@@ -111,7 +113,8 @@ class Site:
     def file(self, key: str) -> Response:
         found = self._footage(key)
         # The name is left out of the headers, which cannot hold every name.
-        return send_file(found.path, found.direct_type or "application/octet-stream", download_name=key, etag=key)
+        kind, version = found.direct_type or "application/octet-stream", digest(stamp_of(found.path))
+        return send_file(found.path, kind, download_name=key, etag=version)
 
     def thumbnail(self, key: str) -> Response:
         time = request.args.get("time", type=float)
@@ -156,7 +159,7 @@ class Site:
 def serve(site: Site, host: str, port: int, ready: Callable[[str], None]) -> None:
     """Answer until interrupted. `ready` gets the page's address once the default run can be searched."""
     try:
-        server: Any = waitress.create_server(site.app, host=host, port=port, threads=8, max_request_body_size=1024)
+        server: Any = create_server(site.app, host=host, port=port, threads=8, max_request_body_size=1024)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot listen on {host} port {port} ({error}). Choose another --port or --host.") from error
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always makes a queue.

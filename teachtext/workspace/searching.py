@@ -1,11 +1,13 @@
 """Search, and what is made from it."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import InputError, some
+from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import checked_query
 from teachtext.workspace.base import Base, Location, Names, split_names, to_path
 
@@ -42,7 +44,9 @@ class Searching(Base):
         queries = _checked(query)
         if not isinstance(top, int) or top < 1:
             raise InputError(f"--top is {top!r}. Ask for at least 1 result.")
-        answers = list(self._library(dataset, device, run).searcher(run or None).search(queries, top, qb_norm, windows))
+        searcher = self._library(dataset, device, run).searcher(run or None)
+        answers = list(searcher.search(queries, top, qb_norm, windows))
+        _warn_of_deleted(searcher.dataset, {result["video"] for answer in answers for result in answer["results"]})
         return answers[0]["results"] if isinstance(query, str) else answers
 
     def text_vectors(
@@ -110,6 +114,8 @@ class Searching(Base):
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise InputError(f"{target} exists already. Delete it, or give another path.")
         run = self.runs.finished(name) if name in self.runs.names() else None
+        if dataset and not run:
+            raise InputError(f"--dataset goes with a run, and {name!r} is a dataset. Leave --dataset out.")
         sentences = None if queries is None else _checked(queries)
         library = self._dataset_library(dataset or (run.dataset if run else name), device)
         from teachtext.search.bundle import write_bundle
@@ -152,6 +158,13 @@ class Searching(Base):
                 f"teachtext extract NAME --videos {dataset}, and then give that NAME."
             )
         return None
+
+
+def _warn_of_deleted(dataset: Dataset, names: set[str]) -> None:
+    """A dataset is as its last extract left it. A folder that is away altogether, as a drive may be, says nothing."""
+    folder = dataset.source.get("videos", "")
+    if os.path.isdir(folder) and (gone := sorted(name for name in names if not os.path.exists(f"{folder}/{name}"))):
+        log.warning("No longer in %s: %s. To drop them, run: teachtext extract %s", folder, some(gone), dataset.name)
 
 
 def _checked(query: Queries) -> list[str]:

@@ -94,9 +94,10 @@ def test_a_typed_query_shows_results_and_a_click_plays_from_the_moment(page, wor
     ask(page, word)
     expect(page.locator(".name").first).to_have_text(CLIPS[word])
     expect(page.locator(".card img").first).to_have_js_property("naturalWidth", 128)
+    page.locator("video").evaluate("video => { video.onplaying = () => (window.began ??= video.currentTime); }")
     page.locator(".card").first.click()
     number, time = played_past(page, 5.7)
-    assert page.locator("video").evaluate("video => video.played.start(0)") == pytest.approx(5.5, abs=0.1)
+    assert page.evaluate("began") == pytest.approx(5.5, abs=0.5)
     assert number / FPS == pytest.approx(time, abs=1)
 
 

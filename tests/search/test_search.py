@@ -52,10 +52,12 @@ def test_a_student_searches_with_its_own_text_encoder_alone_and_ranks_as_evaluat
         workspace.search("d", "a red screen")
 
 
-def test_search_needs_no_captions_and_follows_the_folder(workspace, clips, encoders):
+def test_search_needs_no_captions_and_follows_the_folder(workspace, clips, encoders, caplog):
     workspace.extract("d", videos=clips.videos, experts=encoders.siglip)
     assert len(workspace.search("d", "anything", top=2)) == 2
     (clips.videos / "red.mp4").rename(clips.videos / "new.mp4")
+    workspace.search("d", "anything")
+    assert "red.mp4. To drop them, run: teachtext extract d" in caplog.text
     workspace.extract("d")
     assert {own["video"] for own in workspace.search("d", "anything")} == {own.name for own in clips.videos.iterdir()}
 
