@@ -4,8 +4,10 @@ import tempfile
 from pathlib import Path
 
 import click
+import torch
 from sentence_transformers import SentenceTransformer
 
+from benchmarks.inputs import random_encoder, sentences
 from benchmarks.timing import report, require_same, timed
 from teachtext import Workspace
 from teachtext.base.files import text_key
@@ -20,12 +22,15 @@ def peer(folder, texts):
 
 
 @click.command(help=__doc__)
-@click.argument("captions", type=Path)
+@click.option("--captions", type=Path, help="Default: synthetic sentences.")
+@click.option("--random-weights", is_flag=True)
 @click.option("--text", default="gpt2")
 @click.option("--count", default=2000, help="How many of the file's first captions to encode.")
-def main(captions, text, count):
-    texts = [row.text for row in read_captions(captions)[:count]]
+def main(captions, random_weights, text, count):
+    texts = [row.text for row in read_captions(captions)[:count]] if captions else sentences(count)
+    work = f"{len(texts)} captions through {text}"
     with tempfile.TemporaryDirectory() as folder:
+        text = f"hf:{random_encoder(text, Path(folder))}" if random_weights else text
         workspace = Workspace(folder, Path(folder, "cache"))
         for name, own in (("warm-up", ["warm up"]), ("timed", texts)):
             rows = [Caption("video", caption) for caption in own]
@@ -40,8 +45,8 @@ def main(captions, text, count):
         theirs, expected = timed(lambda: peer(weights, texts))
         ours, _ = timed(lambda: workspace.extract("timed", text=text))
         found = dict(workspace.cache.open(spec).read([text_key(own) for own in texts]))
-    report(f"{len(texts)} captions through {text}", "sentence-transformers", theirs, ours)
     require_same([found[position].values for position in range(len(texts))], expected)
+    report(work, "sentence-transformers", theirs, ours, (2, 5) if torch.cuda.is_available() else (1, 2))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,16 @@
 """Timing and reporting."""
 
+import json
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 
 import numpy as np
+
+ROWS_FILE = "TEACHTEXT_BENCH_ROWS"
 
 
 def timed(function: Callable) -> tuple[float, object]:
@@ -18,8 +24,33 @@ def median_seconds(function: Callable, repeats: int, warm_ups: int = 1) -> float
     return statistics.median([timed(function)[0] for _ in range(warm_ups + repeats)][warm_ups:])
 
 
-def report(work: str, baseline: str, theirs: float, ours: float) -> None:
-    print(f"{work}: teachtext {ours:.3f} s, {baseline} {theirs:.3f} s, ratio {theirs / ours:.2f}")
+def whole_command(*arguments: object, text: str = "") -> tuple[float, float]:
+    """The seconds and the peak megabytes of `teachtext ARGUMENTS` in a process of its own, with `text` as input."""
+    # A process inherits its parent's peak, so the command is started from a small one.
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    command = [sys.executable, "-c", script, sys.executable, "-m", "teachtext", *map(str, arguments)]
+    seconds, done = timed(lambda: subprocess.run(command, input=text, capture_output=True, text=True))
+    if done.returncode:
+        raise SystemExit(done.stderr[-2000:])
+    return seconds, float(done.stdout)
+
+
+def record(work: str, **figures: object) -> None:
+    """Print a row, and hand it to `python -m benchmarks` if that is running."""
+    shown = (f"{name} {own:.4g}" if isinstance(own, float) else f"{name} {own}" for name, own in figures.items() if own)
+    print(f"{work}: {', '.join(shown)}", flush=True)
+    if path := os.environ.get(ROWS_FILE):
+        with open(path, "a") as file:
+            print(json.dumps({"work": work, **figures}), file=file)
+
+
+def report(work: str, baseline: str, theirs: float, ours: float, targets: tuple = (None, None)) -> None:
+    """A row with the baseline's time over teachtext's, and the ratios that it must reach and aims for."""
+    must, goal = targets
+    record(work, seconds=ours, baseline=baseline, baseline_seconds=theirs, ratio=theirs / ours, must=must, goal=goal)
 
 
 def require_same(ours: list[np.ndarray], theirs: list[np.ndarray]) -> None:

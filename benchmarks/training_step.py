@@ -22,6 +22,7 @@ from teachtext.train.step import Step
 from teachtext.train.tensors import Memory, Ragged
 
 VIDEOS, WIDTH = 1024, 768
+AUTHORS_SECONDS = 0.0896
 SPEC = Spec(family="random", version=1, modality="features", checkpoint=Checkpoint(location="", revision=""))
 TEXT = Input(name="text", spec=SPEC, width=1600, max_rows=37, clusters=28, ghosts=1)
 EXPERTS = (
@@ -73,7 +74,7 @@ def plain_stepper(plain, inputs, teachers, config, device):
 @click.option("--steps", default=5)
 def main(device, steps):
     torch.manual_seed(0)
-    device, config = choose_device(device), TrainConfig(loss="max-margin", distill_loss="huber", rescale=False)
+    device, config = choose_device(device), TrainConfig(loss="max-margin", distill_weight=1, rescale=False)
     model = build_model(Architecture(model="ce+", texts=(TEXT,), experts=EXPERTS, width=WIDTH)).to(device)
     plain = PlainCE(model, WIDTH).to(device)
     text, *experts = inputs = [random_rows(own, Memory(device, Path())) for own in (TEXT, *EXPERTS)]
@@ -89,7 +90,9 @@ def main(device, steps):
     del plain
     step = Step(model, examples, teachers, config)
     ours = median_seconds(lambda: step(torch.randperm(VIDEOS)[: config.batch_size].to(device)).item(), steps, warm_ups)
-    report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours)
+    report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours, (2, 3))
+    if device.type == "cuda":
+        report("The same", "the authors' code on an H100", AUTHORS_SECONDS, ours, (89.6 / 7, 89.6 / 3))
 
 
 if __name__ == "__main__":

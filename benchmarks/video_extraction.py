@@ -3,14 +3,17 @@
 Both sides load their models. The baseline takes a video and an expert at a time, as research code does.
 """
 
+import os
 import tempfile
 from pathlib import Path
 
+import av
 import click
 import numpy as np
 import torch
 from transformers import AutoImageProcessor, AutoModel
 
+from benchmarks.inputs import random_encoder, write_videos
 from benchmarks.timing import report, require_same, timed
 from teachtext import Workspace
 from teachtext.datasets.folder import find_videos
@@ -25,11 +28,11 @@ FEATURES = {
 
 
 @torch.inference_mode()
-def peer(name, paths):
+def peer(name, weights, paths):
     import decord  # After torch, as decord asks.
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    processor, model = AutoImageProcessor.from_pretrained(PRESETS[name]), AutoModel.from_pretrained(PRESETS[name])
+    processor, model = AutoImageProcessor.from_pretrained(weights), AutoModel.from_pretrained(weights)
     model, rows = model.to(device), []
     for path in paths:
         reader = decord.VideoReader(str(path))
@@ -53,28 +56,45 @@ def parts_alone(workspace, specs, paths):
     return decoding, loading + timed(encode)[0]
 
 
+def has_square_pixels(path):
+    """decord ignores the shape of pixels, so on other videos the two sides do not see the same picture."""
+    with av.open(str(path)) as container:
+        return container.streams.video[0].sample_aspect_ratio in (None, 1)
+
+
 @click.command(help=__doc__)
-@click.argument("videos", type=Path)
-@click.option("--count", default=12, help="How many videos to take. They must be under 40 s, at a steady frame rate.")
-def main(videos, count):
-    with tempfile.TemporaryDirectory() as folder:
-        workspace, chosen = Workspace(folder, Path(folder, "cache")), Path(folder, "videos")
-        paths = [(videos / name).resolve() for name in find_videos(videos)[:count]]
-        chosen.mkdir()
-        for index, path in enumerate(paths):
-            (chosen / f"{index:06}{path.suffix}").symlink_to(path)
-        workspace.download(experts=list(FEATURES))
-        for name in FEATURES:
-            peer(name, paths[:1])
-        theirs, expected = timed(lambda: {name: peer(name, paths) for name in FEATURES})
-        ours, _ = timed(lambda: workspace.extract("timed", videos=chosen, experts=list(FEATURES)))
+@click.option("--videos", type=Path, help="They must be under 40 s, at a steady frame rate. Default: synthetic ones.")
+@click.option("--height", default=240, help="Of the synthetic videos, which last 15 s.")
+@click.option("--count", default=8, help="How many videos to take.")
+@click.option("--random-weights", is_flag=True)
+def main(videos, height, count, random_weights):
+    with tempfile.TemporaryDirectory() as name:
+        workspace, chosen = Workspace(folder := Path(name), Path(name, "cache")), Path(name, "videos")
+        if videos:
+            chosen.mkdir()
+            found = ((videos / own).resolve() for own in find_videos(videos))
+            for index, path in zip(range(count), filter(has_square_pixels, found), strict=False):
+                (chosen / f"{index:06}{path.suffix}").symlink_to(path)
+        else:
+            write_videos(chosen, count, height=height)
+        paths = [chosen / own for own in find_videos(chosen)]
+        weights = {own: random_encoder(own, folder) if random_weights else PRESETS[own] for own in FEATURES}
+        experts = [f"hf:{own}" for own in weights.values()]
+        workspace.download(experts=experts)
+        for own in weights.items():
+            peer(*own, paths[:1])
+        theirs, expected = timed(lambda: [peer(*own, paths) for own in weights.items()])
+        ours, _ = timed(lambda: workspace.extract("timed", videos=chosen, experts=experts))
         specs, keys = workspace.datasets.pins("timed").experts, [v.key for v in workspace.datasets.load("timed").videos]
-        found = {name: dict(workspace.cache.open(spec).read(keys)) for name, spec in specs.items()}
+        for own, rows in zip(experts, expected, strict=True):
+            require_same([found.values for _, found in sorted(workspace.cache.open(specs[own]).read(keys))], rows)
         decoding, encoding = parts_alone(workspace, specs.values(), paths)
-    report(f"{len(paths)} videos through three experts", "decord", theirs, ours)
-    print(f"  decoding alone on one core {decoding:.2f} s, encoding alone {encoding:.2f} s")
-    for name in FEATURES:
-        require_same([found[name][position].values for position in range(len(paths))], expected[name])
+    gpu, decoding = torch.cuda.is_available(), decoding / len(os.sched_getaffinity(0))
+    work = f"{len(paths)} {'given' if videos else f'{height}p'} videos through three experts"
+    report(work, "decord and the processors", theirs, ours, (5, 10) if gpu else (1.3, 2))
+    report(
+        work, "decoding and encoding alone", max(decoding, encoding) if gpu else decoding + encoding, ours, (0.8, 0.9)
+    )
 
 
 if __name__ == "__main__":

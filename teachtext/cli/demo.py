@@ -47,3 +47,4 @@ def demo(context: click.Context, workspace: str, cache: str | None) -> None:
     run("distill", "demo", "--name", "student", "--text", "gpt2", "--teachers", ",".join(teachers), *settings)
     run("evaluate", *teachers, "student", "zero-shot")
     run("search", "demo", QUERY, "--run", "student", "--top", "5")
+    click.echo(f"\nTo search these clips in a browser: teachtext {shlex.join(['serve', 'demo', *places])}")

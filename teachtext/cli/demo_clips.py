@@ -22,8 +22,8 @@ COLOURS = {
 SHAPES = ("circle", "square", "triangle", "cross", "ring")
 BACKGROUNDS = {"black": (10, 10, 10), "white": (245, 245, 245), "grey": (128, 128, 128)}
 TEMPLATES = (
-    "a {colour} {shape} on a {background} background",
-    "the background is {background} and a {colour} {shape} moves",
+    "{article} {colour} {shape} on a {background} background",
+    "the background is {background} and {article} {colour} {shape} moves",
     "a {shape} in {colour} drifts over {background}",
 )
 SIDE, FRAMES, RATE = 224, 16, 8
@@ -44,7 +44,8 @@ def draw_clips(videos: Path, captions: Path) -> int:
         path = videos / f"{colour}-{shape}-on-{background}.mp4"
         if not path.exists():
             _write_clip(path, colour, shape, background)
-        rows += [(path.name, own.format(colour=colour, shape=shape, background=background), split) for own in TEMPLATES]
+        words = {"article": "an" if colour[0] in "aeiou" else "a", "colour": colour, "shape": shape}
+        rows += [(path.name, own.format(**words, background=background), split) for own in TEMPLATES]
     with captions.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return len(scenes)

@@ -9,7 +9,7 @@ import click
 from teachtext.cli.common import command, compute_options, device_option, list_option, path_option
 from teachtext.cli.results import FORMATS, show_evaluation
 from teachtext.cli.tables import printable, show_runs
-from teachtext.train.config import MODELS, STUDENT_OPTIONS, TrainConfig, flag
+from teachtext.train.config import DISTILL_WEIGHTS, MODELS, STUDENT_OPTIONS, TrainConfig, flag
 
 if TYPE_CHECKING:
     from teachtext.workspace import Workspace
@@ -35,6 +35,8 @@ def config_options(student: bool) -> Callable[..., Any]:
 def _defaults(field: Field) -> str:
     if field.name == "model":
         return "aligned where the features admit it, else ce+"
+    if field.name == "distill_weight":
+        return "1 beside max-margin; else " + ", ".join(f"{name} {own:g}" for name, own in DISTILL_WEIGHTS.items())
     others = [f"{model} {own[field.name]}" for model, own in MODELS.items() if field.name in own]
     return "; ".join([str(field.default).strip("()").replace(" ", ""), *others]).lower()
 

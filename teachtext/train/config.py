@@ -9,14 +9,23 @@ from teachtext.base.errors import InputError
 ZERO_SHOT, ALIGNED, TS2NET = "zero-shot", "aligned", "ts2net"
 # Each model, with the defaults in which it differs from TrainConfig's.
 MODELS: dict[str, dict[str, Any]] = {
-    ALIGNED: {"learning_rate": 1e-4, "rate_decay": 1.0, "weight_decay": 0.1, "scale": 70.0},
+    ALIGNED: {
+        "epochs": 60,
+        "learning_rate": 1e-4,
+        "schedule": "decay",
+        "rate_decay": 1.0,
+        "weight_decay": 0.1,
+        "scale": 100.0,
+    },
     "moee": {},
     "ce": {},
     "ce+": {},
-    "mmt": {"learning_rate": 3e-4, "width": 512},
-    TS2NET: {"epochs": 5, "learning_rate": 1e-4, "schedule": "cosine", "weight_decay": 0.2, "clip_norm": 1.0},
+    "mmt": {"learning_rate": 5e-4, "width": 512},
+    TS2NET: {"epochs": 5, "learning_rate": 1e-4, "weight_decay": 0.2, "clip_norm": 1.0},
     ZERO_SHOT: {"qb_norm": False},
 }
+# Beside max-margin a distillation loss has weight 1, as in the paper. InfoNCE is far larger, and needs these.
+DISTILL_WEIGHTS = {"huber": 300.0, "rank-k": 100.0, "pdist": 1000.0, "relational": 100.0, "kl": 18.0}
 SEQUENCES = ("sound", "speech", "ocr")
 """The modalities that go through NetVLAD. Options that hold three numbers follow this order."""
 
@@ -40,20 +49,20 @@ class TrainConfig:
     model: str = option("ce+", "The model.", choices=tuple(MODELS))
     seed: int = option(0, "Seed of the weights and the batches.", least=0, most=2**32 - 1)
 
-    epochs: int = option(100, "Passes over the training videos.", least=1, most=10**6)
+    epochs: int = option(50, "Passes over the training videos.", least=1, most=10**6)
     rounds: int = option(1, "How many of each video's captions an epoch takes.", least=1, most=1000)
     batch_size: int = option(64, "Videos per step.", least=2)
     optimizer: str = option("adamw", "The optimiser.", choices=("adamw", "radam", "ranger", "bert-adam"))
-    learning_rate: float = option(1e-3, "The optimiser's highest rate.", above=0)
+    learning_rate: float = option(3e-3, "The optimiser's highest rate.", above=0)
     schedule: str = option(
-        "decay", "Shrink the rate by epoch, or warm up and follow a cosine.", choices=("decay", "cosine")
+        "cosine", "Warm up and follow a cosine, or shrink the rate by epoch.", choices=("cosine", "decay")
     )
-    rate_decay: float = option(0.95, "Factor on the rate after each epoch, under --schedule decay.", above=0, most=1)
+    rate_decay: float = option(0.95, "Factor on the rate after each epoch. Implies --schedule decay.", above=0, most=1)
     weight_decay: float = option(1e-5, "Decoupled weight decay.", least=0)
     clip_norm: float = option(0.0, "Largest norm of the gradient; 0 sets no limit.", least=0)
     loss: str = option("infonce", "The ranking loss.", choices=("max-margin", "infonce"))
     margin: float = option(0.2, "Margin of max-margin.", least=0)
-    scale: float = option(20.0, "Factor from scores to the logits of InfoNCE and KL.", above=0)
+    scale: float = option(10.0, "Factor from scores to the logits of InfoNCE and KL.", above=0)
     keep_best: bool = option(True, "Keep the epoch that is best on validation data, and not the last.")
     qb_norm: bool = option(True, "Normalise scores by a bank of training captions, if validation data favours it.")
 
@@ -81,17 +90,17 @@ class TrainConfig:
     backbone_rate: float = option(1e-6, "ts2net: the highest rate of pretrained weights; 0 freezes them.", least=0)
 
     distill_loss: str = option(
-        "kl",
+        "huber",
         "How the student is held to its teachers.",
-        choices=("kl", "huber", "relational", "pdist", "rank-k"),
+        choices=tuple(DISTILL_WEIGHTS),
         student=True,
     )
-    distill_weight: float = option(1.0, "Weight of the distillation loss.", least=0, student=True)
+    distill_weight: float = option(300.0, "Weight of the distillation loss.", least=0, student=True)
     aggregate: str = option(
         "mean", "How the teachers' scores are joined.", choices=("mean", "min", "max"), student=True
     )
     rescale: bool = option(True, "Put each teacher's scores on one scale first.", student=True)
-    temperature: float = option(1.0, "kl: divides the logits of student and teachers.", above=0, student=True)
+    temperature: float = option(3.0, "kl: divides the logits of student and teachers.", above=0, student=True)
     rank_k: int = option(10, "rank-k: how many of each caption's best videos count.", least=1, student=True)
     denoise: int = option(
         0, "Drop captions whose video the teachers rank worse than this; 0 drops none.", least=0, student=True
@@ -117,7 +126,9 @@ class TrainConfig:
         if unknown := options.keys() - known:
             raise InputError(f"There is no training option {min(unknown)!r}. The options are: {', '.join(known)}.")
         given = {name: value for name, value in options.items() if value is not None}
-        return cls(**{**MODELS[cls(**given).model], **given})
+        plain = cls(**given)
+        implied = {"distill_weight": DISTILL_WEIGHTS[plain.distill_loss] if plain.loss == "infonce" else 1.0}
+        return cls(**(MODELS[plain.model] | implied | ({"schedule": "decay"} if "rate_decay" in given else {}) | given))
 
 
 STUDENT_OPTIONS = tuple(spec.name for spec in fields(TrainConfig) if spec.metadata.get("student"))

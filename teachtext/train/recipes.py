@@ -25,7 +25,6 @@ PAPER = {
     "standardize": False,
     "qb_norm": False,
     "distill_loss": "huber",
-    "distill_weight": 1.0,
     "aggregate": "mean",
     "rescale": False,
 }

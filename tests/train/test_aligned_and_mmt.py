@@ -53,7 +53,8 @@ def test_aligned_scores_equal_the_formula(extra):
         x = torch.cat([(normalize(own[j].sum(0), dim=0) - mean) * bool(len(own[j])) for own, mean in means])
         weighted = (50 * frames @ t).softmax(0) @ (frames @ t)
         correction = (model.correction[:, :-1] @ q + model.correction[:, -1]) @ x
-        assert found[i, j] == pytest.approx((t @ normalize(frames.sum(0), dim=0) + weighted) / 2 + correction, abs=1e-4)
+        expected = (t @ normalize(frames.sum(0), dim=0) + weighted) / 2 + correction
+        torch.testing.assert_close(found[i, j], expected, atol=1e-4, rtol=0)
 
 
 def plain_block(block, x, keys, heads=4):

@@ -13,11 +13,12 @@ from teachtext.base.files import text_key
 from teachtext.cli import main
 from teachtext.datasets.dataset import Caption, Clip, Video
 from teachtext.store.segment import Rows
-from teachtext.train import compare, loop, published, scoring
+from teachtext.train import compare, loop, published
 from teachtext.train.config import TrainConfig
 from teachtext.train.evaluate import Evaluation
 from teachtext.train.recipes import RECIPES
 from teachtext.train.sweep import read_sweep
+from teachtext.train.tensors import Ragged
 from tests.synthetic import QUICK, TEXTS, fill, resplit, spec
 
 CHANCE = 22
@@ -68,7 +69,7 @@ def test_the_order_of_experts_and_the_evaluation_batch_change_no_score(workspace
     for name, experts in (("a", "look,move,hear"), ("b", "hear,move,look")):
         workspace.train("toy", name=name, experts=experts, **{**QUICK, **options})
     (first,) = workspace.evaluate("a")
-    monkeypatch.setattr(scoring, "ITEMS_PER_BATCH", 1)
+    monkeypatch.setattr(Ragged, "batch_size", 1)
     (second,) = workspace.evaluate("b")
     assert (first["t2v"], first["v2t"]) == (second["t2v"], second["v2t"])
 
@@ -87,13 +88,14 @@ def test_denoising_drops_wrong_captions_and_keeps_one_for_each_video(workspace, 
         ((_, rows),) = workspace.cache.open(spec(name, modality)).read([text_key("caption 0 of 0.mp4")])
         workspace.cache.write(spec(name, modality), {text_key(wrong.text): Rows(-rows.values)})
     workspace.datasets.save(replace(toy, captions=[*toy.captions, wrong]))
-    for rank in (1, 20):
-        workspace.distill("toy", name=f"r{rank}", teachers="teacher,zero-shot", denoise=rank, **QUICK)
-    strict, mild = (workspace.runs.finished(name) for name in ("r1", "r20"))
+    workspace.train("toy", name="ignorant", text="words", **{**QUICK, "learning_rate": 1e-9})
+    workspace.distill("toy", name="strict", teachers="ignorant", denoise=1, **QUICK)
+    workspace.distill("toy", name="mild", teachers="teacher,zero-shot", denoise=20, **QUICK)
+    strict, mild = (workspace.runs.finished(name) for name in ("strict", "mild"))
     assert [own["caption"] for own in mild.dropped()] == [wrong.text]
     assert list(csv.reader(io.StringIO(mild.dropped_path.read_text())))[1][:2] == ["0.mp4", f"'{wrong.text}"]
     dropped = {own["caption"] for own in strict.dropped()}
-    assert len(dropped) > 10
+    assert len(dropped) > 90
     assert {own.video for own in toy.captions if own.text not in dropped} == {own.name for own in toy.videos}
 
 

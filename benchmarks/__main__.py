@@ -1,0 +1,79 @@
+"""Run the benchmarks, each in a process of its own, and print one table. They use a GPU if there is one."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+import torch
+
+from benchmarks.timing import ROWS_FILE
+from teachtext.cli.tables import Figure, table
+
+COLUMNS = ("work", "seconds", "api_seconds", "megabytes", "baseline", "ratio", "must", "goal", "verdict")
+
+
+def benchmarks(videos, captions, random_weights):
+    """Each benchmark's module and arguments."""
+    gpu, weights = torch.cuda.is_available(), ["--random-weights"] * random_weights
+    counts = (512, 128) if gpu else (8, 4)
+    return [
+        ["training_step"],
+        *([["recipe"]] * gpu),
+        ["ts2net_step"],
+        ["ranks"],
+        [
+            "text_extraction",
+            *weights,
+            "--count",
+            50_000 if gpu else 2000,
+            *(["--captions", captions] if captions else []),
+        ],
+        ["video_extraction", *weights, "--count", counts[0], *(["--videos", videos] if videos else [])],
+        ["video_extraction", *weights, "--count", counts[1], "--height", 1080],
+        ["search"],
+        ["scale"],
+        ["memory"],
+        *([] if random_weights else [["commands"]]),
+    ]
+
+
+def verdict(row):
+    if not row.get("must"):
+        return ""
+    return (
+        "goal met"
+        if row["ratio"] >= (row["goal"] or row["must"])
+        else "met"
+        if row["ratio"] >= row["must"]
+        else "MISSED"
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--only", multiple=True, help="A module to run. Default: all.")
+@click.option("--videos", help="A folder of short videos. Default: synthetic ones.")
+@click.option("--captions", help="A captions file. Default: synthetic sentences.")
+@click.option("--random-weights", is_flag=True, help="Use full-size encoders with random weights, and download none.")
+@click.option("--json", "document", type=click.File("w"), default="-", help="Where the rows go as JSON.")
+def main(only, videos, captions, random_weights, document):
+    failed = []
+    with tempfile.NamedTemporaryFile() as file:
+        for module, *arguments in benchmarks(videos, captions, random_weights):
+            command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
+            if module in (only or [module]):
+                done = subprocess.run(command, env={**os.environ, ROWS_FILE: file.name}, stdout=sys.stderr)
+                failed += [module] * bool(done.returncode)
+        rows = [{**row, "verdict": verdict(row)} for row in map(json.loads, Path(file.name).read_text().splitlines())]
+    cells = [[row.get(name) or "" for name in COLUMNS] for row in rows]
+    print(table(COLUMNS, [[own if isinstance(own, str) else Figure(f"{own:.4g}") for own in row] for row in cells]))
+    print(json.dumps(rows, indent=2), file=document)
+    if failed:
+        raise SystemExit(f"These benchmarks failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
