@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test demo
+.PHONY: install test demo bench
 
 install: .venv/installed
 
@@ -19,3 +19,7 @@ test: install
 
 demo: install
 	$(BIN)/teachtext demo
+
+bench: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(ARGS)

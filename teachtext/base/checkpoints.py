@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from teachtext.base.errors import EncoderError
-from teachtext.base.files import digest
+from teachtext.base.files import digest, user_path
 from teachtext.base.fingerprints import fingerprint
 
 POOLING = "1_Pooling/config.json"  # Of sentence-transformers, and the only file that is needed from a subfolder.
@@ -61,7 +61,7 @@ class Checkpoint:
 
 def pin(location: str, fingerprints: Path) -> Checkpoint:
     """Pin a local folder as it is now, or download and pin the latest revision of a Hub model."""
-    local = Path(location).expanduser()
+    local = user_path(location)
     if local.is_dir():
         files = _model_files(local, location)
         return pin_files(local.resolve(), files, fingerprints)

@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all, and versioned JSON records."""
 
+import errno
 import hashlib
 import json
 import os
@@ -57,6 +58,11 @@ def checked_name(name: str, kind: str) -> str:
     return name
 
 
+def user_path(location: str | os.PathLike[str]) -> Path:
+    """An absolute path, with ~ expanded where it names a home."""
+    return Path(os.path.expanduser(location)).absolute()
+
+
 def visible(folder: Path, pattern: str = r"[^.].*") -> list[Path]:
     """The finished entries of a folder, or those whose names match, in order; none if it does not exist."""
     try:
@@ -79,8 +85,8 @@ def staged(target: Path) -> Iterator[Path]:
             _sync(path)
         try:
             temporary.replace(target)
-        except OSError:
-            if not (temporary.is_dir() and target.is_dir()):
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
         _sync(target.parent)
     finally:
@@ -100,8 +106,8 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
     """Read what `write_record` stored."""
     try:
         record = json.loads(path.read_bytes())
-        version = record.pop("format")
-    except (ValueError, KeyError) as error:
+        version = int(record.pop("format"))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path} is damaged ({error}). Restore it from a backup, or delete it.") from error
     check_format(version, kind, path)
     return record

@@ -77,6 +77,15 @@ def fingerprint(
     return found, unread
 
 
+def changed_since_hashing(folder: str, name: str, memory: Path) -> bool:
+    """Whether a file has gone or been touched since the folder's last record. False if either cannot be seen."""
+    try:
+        hashed = (memory / text_key(folder)).stat().st_mtime_ns
+        return stamp_of(f"{folder}/{name}")[2] > hashed
+    except OSError:
+        return (memory / text_key(folder)).is_dir() and os.path.isdir(folder)
+
+
 def merge_records(memory: Path) -> None:
     """Leave one record for each folder."""
     for records in visible(memory, KEY):

@@ -25,7 +25,7 @@ def show_bundle(result: dict[str, Any]) -> str:
     vectors, folder = result["vectors"], Path(result["to"])
     lines = [
         f"Wrote {result['run'] or 'zero-shot'} with {result['exported']} videos of {result['dataset']} to {folder}.",
-        f'Search it with: teachtext search {shlex.quote(str(folder))} "a sentence"',
+        *[f'Search it with: teachtext search {shlex.quote(str(folder))} "a sentence"'] * result["searchable"],
         *(f"That downloads {own} once. --offline would put it in the bundle." for own in result["downloads"]),
         f"{folder / 'vectors'} has {vectors['videos']} video and {vectors['texts']} text vectors of width "
         f"{vectors['width']}. {vectors['scoring']}",

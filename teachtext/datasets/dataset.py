@@ -81,6 +81,11 @@ class Dataset:
         held_out = {video.key for video in self.videos if video.split in ("val", "test") and video.key}
         return [clip for clip in self.clips("train") if clip.video.key not in held_out]
 
+    def validation_clips(self) -> list[Clip]:
+        """The val split, less any file whose identical copy is tested."""
+        tested = {video.key for video in self.videos if video.split == "test" and video.key}
+        return [clip for clip in self.clips("val") if clip.video.key not in tested]
+
     def to_json(self) -> dict[str, Any]:
         return {"source": self.source, "videos": self.videos, "captions": self.captions}
 

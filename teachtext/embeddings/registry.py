@@ -1,13 +1,13 @@
 """The text encoders by name: from what a user types to a spec, and from a spec to an encoder."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from teachtext.base.checkpoints import Checkpoint, pin
 from teachtext.base.errors import EncoderError, InputError
+from teachtext.base.files import user_path
 from teachtext.datasets.catalog import TEXT_TOKENS
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings import tables
@@ -93,7 +93,7 @@ def resolve_text(request: str, dataset: Dataset, cache: Cache) -> Spec:
             raise InputError(
                 f"{prefix} needs a file of word vectors: --text {prefix}:FILE. Without one, use --text {OWN_WORDS}."
             )
-        return WORDS.spec(tables.convert_table(Path(location).expanduser(), cache))
+        return WORDS.spec(tables.convert_table(user_path(location), cache))
     if request not in PRESETS and not (prefix == "hf" and location):
         choices = ", ".join([*PRESETS, OWN_WORDS, *(f"{table}:FILE" for table in TABLES)])
         raise InputError(f"There is no text embedding {request!r}. Use {choices}, hf:ORG/MODEL or hf:FOLDER.")

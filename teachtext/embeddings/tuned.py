@@ -42,7 +42,7 @@ def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: st
     """The spec of `base` tuned on the training captions, and how the tuning went. An identical one is reused."""
     if base.family != CAUSAL.name:
         raise InputError(f"tune-text tunes a GPT-2, and {base.checkpoint.location} is none. Use --text gpt2.")
-    splits = dataset.training_clips(), dataset.clips("val")
+    splits = dataset.training_clips(), dataset.validation_clips()
     training, validation = (sorted(text for clip in clips for text in clip.captions) for clips in splits)
     if not training:
         raise InputError(

@@ -40,6 +40,8 @@ def tune(
             if held_out and epoch > 1 and history[-1]["perplexity"] >= history[-2]["perplexity"]:
                 break
             best_epoch, best = epoch, {name: own.to("cpu", copy=True) for name, own in model.state_dict().items()}
+    if held_out and history[best_epoch]["perplexity"] >= history[0]["perplexity"]:
+        raise TeachTextError("Tuning made the model worse on the validation captions. Use a lower --learning-rate.")
     model.cpu().requires_grad_(False).load_state_dict(best)
     return model, tokenizer, {"best_epoch": best_epoch, "history": history}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from teachtext.base.errors import InputError
+from teachtext.base.files import user_path
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import OWN_WORDS, TOWER, TUNED, WORDS, feature_name
@@ -81,6 +82,6 @@ def _request_again(name: str, spec: Spec, typed: bool, refresh: bool) -> str | N
         table = Path(checkpoint.location, *checkpoint.files)
         return f"{name}:{table}" if table.exists() else None
     prefix = TOKEN_PREFIX if spec.family == TOKENS.name else "hf"
-    if typed and Path(name.removeprefix(f"{prefix}:")).expanduser().is_dir():
+    if typed and user_path(name.removeprefix(f"{prefix}:")).is_dir():
         return name
     return f"{prefix}:{checkpoint.location}" if Path(checkpoint.location).exists() else None

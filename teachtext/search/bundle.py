@@ -60,16 +60,19 @@ def write_bundle(to: Path, searcher: Searcher, queries: Sequence[str] | None, of
         "exported": len(dataset.videos) - len(searcher.index.left_out),
         "left_out": searcher.index.left_out,
         "downloads": [own.location for own in fetched if not own.is_local],
+        "searchable": not any(own.spec.is_imported for own in texts),
         "vectors": vectors,
     }
 
 
 def open_bundle(folder: Path, device: torch.device) -> Searcher:
     record, cache = read_record(folder / "bundle.json", "bundle"), Cache(folder)
+    remedy = f"The bundle {folder} is incomplete or damaged. Copy or export it again."
+    if "architecture" not in record:
+        raise StorageError(remedy)
     packed = Architecture.from_json(record["architecture"])
     texts = tuple(replace(text, spec=_unpack(text.spec, cache)) for text in packed.texts)
     run = _as_run(folder, replace(packed, texts=texts))
-    remedy = f"The bundle {folder} is incomplete or damaged. Copy or export it again."
     try:
         scorer, bank = load_model(run, device), load_bank(run, device)
     except (FileNotFoundError, StorageError) as error:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from teachtext.base.errors import InputError, StorageError, some
+from teachtext.base.errors import InputError, MissingFeaturesError, StorageError, some
 from teachtext.base.files import UNIQUE, unique_name, visible
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.dataset import Clip, Dataset, Video
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 SEGMENT_BYTES = 256 << 20
 SAVE_SECONDS = 120.0
-# A segment is made again once this share of its videos has gone, and so are small ones once there are too many.
+# A segment is made again once this share of its videos has gone. Small ones are merged once there are too many.
 SLACK = 0.25
 SMALL_BYTES, MOST_SMALL = 4 << 20, 16
 ABANDONED_SECONDS = 3600
@@ -49,21 +49,20 @@ def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) 
     """The index in `folder`, after embedding the videos that it lacks. Where it cannot be written, it is in memory."""
     lacking = {video.key: video for video in dataset.videos if video.key}
     opened = {path: Segment.open(path, model) for path in segment_paths(folder)}
-    small = [path for path, segment in opened.items() if segment and segment.size < SMALL_BYTES]
     kept = {}
     for path, segment in opened.items():
-        if segment and not (len(small) > MOST_SMALL and path in small):
-            live = lacking.keys() & segment.keys
-            if len(live) >= (1 - slack) * len(segment.keys):
-                kept[path] = segment
-                for key in live:
-                    del lacking[key]
-    segments, unusable = list(kept.values()), {""}
+        if segment and len(live := lacking.keys() & segment.keys) >= (1 - slack) * len(segment.keys):
+            kept[path] = segment
+            for key in live:
+                del lacking[key]
+    small = [path for path, segment in kept.items() if segment.size < SMALL_BYTES]
+    merged = [Segment.joined([kept.pop(path).tensors for path in small], model)] if len(small) > MOST_SMALL else []
+    segments, unusable = [*kept.values(), *_store(folder, model, iter(merged))], {""}
     if lacking:
-        features, usable = _usable(model, dataset, list(lacking.values()))
+        features, usable = _usable(model, dataset, list(lacking.values()), needed=not segments)
         unusable |= lacking.keys() - {video.key for video in usable}
         segments += _store(folder, model, _embed(model, features, usable))
-    _remove([path for path in opened if path not in kept], folder)
+    remove([path for path in opened if path not in kept], folder)
     if left_out := [video.name for video in dataset.videos if video.key in unusable]:
         log.warning(
             "Left out of the search (%d), since the video failed or lacks the model's experts: %s",
@@ -74,16 +73,24 @@ def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) 
     return Index(segments, left_out)
 
 
-def _usable(model: Model, dataset: Dataset, videos: Sequence[Video]) -> tuple[list[Feature], list[Video]]:
-    """The experts' features, and the videos that failed for none of them and have rows of some."""
+def _usable(model: Model, dataset: Dataset, videos: Sequence[Video], needed: bool) -> tuple[list[Feature], list[Video]]:
+    """The experts' features, and the videos that failed for none of them and have rows of some.
+
+    Videos that wait for extract are an error only if they are `needed` to have anything to search.
+    """
     loader = Loader(model.cache, model.architecture, model.memory, dataset.name, model.run)
     features, keys = loader.features, [video.key for video in videos]
-    if missing := {key for feature in features for key in feature.missing(keys)}:
-        loader.gallery([Clip(video) for video in videos if video.key in missing])  # Raises, and says what to run.
-    failed = {key for feature in features for key in feature.failed}
-    return features, [
-        video for video in videos if video.key not in failed and any(own.lengths[video.key] for own in features)
-    ]
+    missing = {key for feature in features for key in feature.missing(keys)}
+    unusable = missing.union(*(feature.failed for feature in features))
+    usable = [own for own in videos if own.key not in unusable and any(f.lengths[own.key] for f in features)]
+    try:
+        if missing:
+            loader.gallery([Clip(video) for video in videos if video.key in missing])  # Raises, and says what to run.
+    except MissingFeaturesError as error:
+        if needed and not usable:
+            raise
+        log.warning("%s", error)
+    return features, usable
 
 
 def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterator[Segment]:
@@ -114,11 +121,11 @@ def _store(folder: Path, model: Model, segments: Iterator[Segment]) -> Iterator[
             yield Segment.open(path, model) or segment  # Mapped, it needs no memory of its own.
 
 
-def _remove(paths: list[Path], folder: Path) -> None:
+def remove(paths: list[Path], folder: Path) -> None:
     """Delete segments, and what killed searches left. A search that has a file mapped still reads it."""
     with suppress(OSError):
         for path in paths:
             path.unlink(missing_ok=True)
-        for path in visible(folder, r"\.tmp.*"):
+        for path in visible(folder, rf"\.tmp-{UNIQUE}"):
             if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
                 path.unlink()

@@ -1,9 +1,9 @@
 """What can be searched: a dataset with its runs, or a bundle. A library keeps its searchers loaded and current."""
 
-import shutil
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from teachtext.base.fingerprints import stamp_of
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.bundle import open_bundle
-from teachtext.search.index import SLACK, updated
+from teachtext.search.index import SLACK, remove, updated
+from teachtext.search.index import segment_paths as index_paths
 from teachtext.search.model import Model
 from teachtext.search.searcher import Searcher
 from teachtext.store.cache import Cache, segment_paths
@@ -134,11 +135,14 @@ class DatasetLibrary(Library):
         return Searcher(model, updated(folder, model, dataset, slack), dataset)
 
     def _remove_orphans(self) -> None:
-        """Delete this dataset's indexes of runs that have been deleted."""
+        """Delete this dataset's indexes of runs that have been deleted, and no other file."""
         owners = {ZERO_SHOT_FOLDER, *self._runs.names()}
         for folder in visible(self._indexes / self.name):
             if folder.name not in owners:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove(stored := index_paths(folder), folder)
+                with suppress(OSError):
+                    if stored:
+                        folder.rmdir()
 
 
 class BundleLibrary(Library):

@@ -1,9 +1,9 @@
 """Check what a user asks. Nothing here imports torch, so a mistake is answered at once."""
 
 import sys
-from pathlib import Path
 
 from teachtext.base.errors import InputError
+from teachtext.base.files import user_path
 
 MAX_QUERY_CHARACTERS = 20_000
 MAX_FILE_BYTES = 100 << 20
@@ -30,7 +30,7 @@ def read_queries(file: str) -> list[str]:
     if file == STANDARD_INPUT:
         data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     else:
-        with Path(file).expanduser().open("rb") as opened:
+        with user_path(file).open("rb") as opened:
             data = opened.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB. Split the queries into several files.")

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from teachtext.base.fingerprints import changed_since_hashing
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.index import Index
 from teachtext.search.model import Model
@@ -59,7 +60,7 @@ class Searcher:
         if scores.shape[1] > videos:
             owners = self._owners[videos:].expand(len(queries), -1)
             best = scores[:, :videos].scatter_reduce(1, owners, scores[:, videos:], "amax")
-        answers = []
+        answers, folder = [], self.dataset.source.get("videos", "")
         for row, chosen in enumerate(best.topk(min(top, self._live_count)).indices):
             own, columns = tuple(part[row : row + 1] for part in text), self._best_columns(scores[row], chosen)
             starts = [float(self._starts[column - videos]) if column >= videos else None for column in columns]
@@ -73,6 +74,7 @@ class Searcher:
                     "window": None if start is None else [start, start + WINDOW_SECONDS],
                     "qb_norm": bank.beta if bank else None,
                     "plain_score": plain_score,
+                    "stale": changed_since_hashing(folder, name, model.cache.fingerprints),
                 }
                 for video, start, time, score, plain_score in zip(chosen.tolist(), starts, times, *figures, strict=True)
                 for name in (self.names[video], *self._copies.get(video, ()))

@@ -12,7 +12,7 @@ from torch import Tensor
 from teachtext.base.files import FORMATS, KEY_BYTES, check_format
 from teachtext.search.model import Model
 from teachtext.train.models.scorer import Embedding
-from teachtext.train.qbnorm import Bank, Hubness
+from teachtext.train.qbnorm import Hubness, ids
 from teachtext.train.scoring import select
 from teachtext.train.weights import save_tensors
 
@@ -37,7 +37,7 @@ class Segment:
         segment = cls({name: torch.cat([part[name] for part in parts if name in part]) for name in names})
         for kind in RANKED:
             if model.bank and (embedding := segment.embedding(kind)):
-                hubness = model.bank.hubness(model.scorer, embedding)
+                hubness = model.bank.hubness(model.scorer, embedding, ids(segment.keys)[segment.owners(kind)])
                 segment.tensors |= {f"{kind}.{name}": own.cpu() for name, own in hubness._asdict().items()}
         return segment
 
@@ -75,8 +75,10 @@ class Segment:
         if len(lost := (~live[best_at]).nonzero()[:, 0]):
             best[lost] = -torch.inf
             if len(rows := live.nonzero()[:, 0]):
-                bank = Bank(select(model.bank.texts, lost.to(model.memory.device)), model.bank.beta)
-                again = bank.hubness(model.scorer, select(self.embedding(kind), rows))
+                bank = model.bank.select(lost.to(model.memory.device))
+                again = bank.hubness(
+                    model.scorer, select(self.embedding(kind), rows), ids(self.keys)[self.owners(kind)[rows]]
+                )
                 best[lost], best_at[lost] = again.best.cpu(), rows[again.best_at.cpu()]
         return Hubness(*(own.to(model.memory.device) for own in (offsets, best, best_at)))
 

@@ -47,8 +47,11 @@ class _Lookup:
         return {video.name: video.key for video in self.dataset.videos}
 
     @cached_property
-    def names(self) -> dict[str, str]:
-        return {video.key: video.name for video in self.dataset.videos}
+    def names(self) -> dict[str, list[Path]]:
+        names: dict[str, list[Path]] = {}
+        for video in self.dataset.videos:
+            names.setdefault(video.key, []).append(Path(video.name))
+        return names
 
     @cached_property
     def captions(self) -> dict[str, str]:
@@ -139,9 +142,10 @@ class Site:
             abort(404, "The dataset has no such video. Search again.")
         if not (folder := self.videos or lookup.dataset.source.get("videos")):
             abort(404, "The dataset was imported without video files, so there is nothing to play.")
-        name = Path(lookup.names[key])
-        if name.is_absolute() or ".." in name.parts or not (path := Path(folder, name)).is_file():
-            abort(404, f"{name} is not in the videos folder. Run extract again or, if the folder moved, pass --videos.")
+        names = lookup.names[key]
+        inside = (Path(folder, name) for name in names if not name.is_absolute() and ".." not in name.parts)
+        if not (path := next(filter(Path.is_file, inside), None)):
+            abort(404, f"{names[0]} is not in the videos folder. Run extract again or, if it moved, pass --videos.")
         return footage(path)
 
     def _guard(self) -> None:
@@ -184,7 +188,7 @@ def _switch(name: str) -> bool:
 
 
 def _lasting(data: bytes, kind: str) -> Response:
-    """What a key names never changes, so a browser may keep it."""
+    """An edited video gets another key at the next extract, so a browser may keep this."""
     return Response(data, mimetype=kind, headers={"Cache-Control": "private, max-age=3600"})
 
 

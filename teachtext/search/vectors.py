@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from teachtext.datasets.dataset import Clip, Dataset, Video
 from teachtext.search.model import Model
@@ -40,19 +39,6 @@ FRAMES = (
 )
 
 
-def text_vectors(model: Model, text: Embedding) -> Tensor:
-    """(Q, D), to go with `video_vectors`."""
-    return torch.cat(text, dim=1) if isinstance(model.scorer, Aligned) else text[0]
-
-
-def video_vectors(model: Model, video: Embedding) -> Tensor:
-    """(V, D), whose inner products with `text_vectors` come as near to the model's scores as one vector can."""
-    if video[0].ndim == 2:
-        return video[0]
-    mean = normalize((video[0] * (video[1] > 0).view(*video[0].shape[:2], 1)).sum(dim=1))
-    return torch.cat([mean, video[2]], dim=1) if isinstance(model.scorer, Aligned) else mean
-
-
 def embedded_sentences(model: Model, sentences: Sequence[str]) -> Iterator[Embedding]:
     return (model.embed(sentences[start : start + TEXTS_AT_ONCE]) for start in range(0, len(sentences), TEXTS_AT_ONCE))
 
@@ -64,10 +50,12 @@ def write_vectors(folder: Path, searcher: Searcher, queries: Sequence[str] | Non
     rows, blocks = _video_rows(searcher)
     exact, scoring = _scoring(model, [embedding for embedding, _ in blocks])
     videos = (select(embedding, index) for embedding, index in blocks)
-    width = _write(folder, "videos", len(rows), ((video_vectors(model, own), own) for own in videos), exact)
+    width = _write(folder, "videos", len(rows), ((model.scorer.video_vectors(own), own) for own in videos), exact)
     sentences = dataset.texts if queries is None else queries
     texts = _cached_captions(model, dataset) if queries is None else embedded_sentences(model, queries)
-    _write(folder, "texts", len(sentences), ((text_vectors(model, own), own) for own in texts), exact)
+    _write(folder, "texts", len(sentences), ((model.scorer.text_vectors(own), own) for own in texts), exact)
+    if not sentences:
+        np.save(folder / "texts.npy", np.empty((0, width), np.float32))
     scoring += " QB-Norm, which this run's searches apply, is left out." if model.bank else ""
     about = {"width": width, "exact": exact, "scoring": scoring}
     (folder / "vectors.json").write_text(json.dumps({**about, "videos": rows, "texts": sentences}))

@@ -26,6 +26,22 @@ MODELS: dict[str, dict[str, Any]] = {
 }
 # Beside max-margin a distillation loss has weight 1, as in the paper. InfoNCE is far larger, and needs these.
 DISTILL_WEIGHTS = {"huber": 300.0, "rank-k": 100.0, "pdist": 1000.0, "relational": 100.0, "kl": 18.0}
+MIXTURES = ("moee", "ce", "ce+", "mmt")
+# Options that matter only while another option has one of some values.
+ONLY_WITH = {
+    **dict.fromkeys(("text_clusters", "text_ghosts", "fuse", "standardize"), ("model", MIXTURES)),
+    **dict.fromkeys(("expert_clusters", "expert_ghosts", "max_rows"), ("model", ("moee", "ce", "ce+"))),
+    **dict.fromkeys(("layers", "video_tokens"), ("model", ("mmt",))),
+    **dict.fromkeys(("shift", "selection", "matching", "gated", "top_k", "backbone_rate"), ("model", (TS2NET,))),
+    **dict.fromkeys(("aggregate", "rescale"), ("distill_loss", ("huber", "rank-k", "pdist", "kl"))),
+    "width": ("model", ("ce", "ce+", "mmt")),
+    "max_tokens": ("model", (*MIXTURES, TS2NET)),
+    "scale": ("model", (*MIXTURES, ALIGNED)),
+    "margin": ("loss", ("max-margin",)),
+    "rate_decay": ("schedule", ("decay",)),
+    "temperature": ("distill_loss", ("kl",)),
+    "rank_k": ("distill_loss", ("rank-k",)),
+}
 SEQUENCES = ("sound", "speech", "ocr")
 """The modalities that go through NetVLAD. Options that hold three numbers follow this order."""
 
@@ -109,6 +125,8 @@ class TrainConfig:
     def __post_init__(self) -> None:
         for spec in fields(self):
             object.__setattr__(self, spec.name, _checked(spec, getattr(self, spec.name)))
+        if self.model == TS2NET and not (self.backbone_rate or self.selection or (self.shift and self.gated)):
+            raise InputError("With these options ts2net has nothing to train. Give a --backbone-rate above 0.")
 
     @property
     def learns(self) -> bool:
@@ -128,10 +146,15 @@ class TrainConfig:
         given = {name: value for name, value in options.items() if value is not None}
         plain = cls(**given)
         implied = {"distill_weight": DISTILL_WEIGHTS[plain.distill_loss] if plain.loss == "infonce" else 1.0}
-        return cls(**(MODELS[plain.model] | implied | ({"schedule": "decay"} if "rate_decay" in given else {}) | given))
+        return cls(**(MODELS[plain.model] | implied | with_schedule(given)))
 
 
 STUDENT_OPTIONS = tuple(spec.name for spec in fields(TrainConfig) if spec.metadata.get("student"))
+
+
+def with_schedule(options: dict[str, Any]) -> dict[str, Any]:
+    """Giving a rate's decay chooses the schedule that has one."""
+    return {"schedule": "decay", **options} if "rate_decay" in options else options
 
 
 def _checked(spec: Field, value: Any) -> Any:

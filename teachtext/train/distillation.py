@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn.functional import huber_loss, normalize
 
 from teachtext.train.config import TrainConfig
-from teachtext.train.models.scorer import Embedding
 
 TINY = 1e-12
 FAR = 1e4
@@ -74,14 +73,14 @@ def kl(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
     return total / 2
 
 
-def relational_loss(student: Sequence[Embedding], teachers: Sequence[Sequence[Embedding]], present: Tensor) -> Tensor:
+def relational_loss(student: Sequence[Tensor], teachers: Sequence[Sequence[Tensor]], present: Tensor) -> Tensor:
     """Park et al.'s distance and angle terms, among the batch's texts and among its videos.
 
-    Each model gives its (text, video) embeddings. Only the videos that every teacher has take part.
+    Each model gives its (B, D) text vectors and video vectors. Only the videos that every teacher has take part.
     """
     total, videos = torch.zeros((), device=present.device), present.all(dim=0)
     for side, real in enumerate((torch.ones_like(videos), videos)):
-        ours, *theirs = (_relations(own[side][0].flatten(1), real) for own in (student, *teachers))
+        ours, *theirs = (_relations(own[side], real) for own in (student, *teachers))
         for term, weight in enumerate((1, 2)):
             target = torch.stack([own[term] for own in theirs]).mean(dim=0)
             total = total + weight * huber_loss(ours[term], target)

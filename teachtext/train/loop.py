@@ -96,7 +96,9 @@ def _steps(run: Run, step: Step, progress: Progress, validation: Examples | None
                 yield
             record: dict = {"epoch": epoch, "loss": float(torch.stack(progress.losses).mean())}
             if not math.isfinite(record["loss"]):
-                raise TeachTextError(f"The loss is not finite in epoch {epoch}. Train with a lower --learning-rate.")
+                raise TeachTextError(
+                    f"The loss is not finite in epoch {epoch}. Use a lower --learning-rate and another --name."
+                )
             progress.losses.clear()
             _record(record, step, progress, validation, memory)
             if validation:

@@ -3,10 +3,10 @@
 Everything that can be refused is refused here, before anything trains.
 """
 
+import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import digest
@@ -14,7 +14,16 @@ from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.store.cache import Cache
 from teachtext.train.choose import Chooser
-from teachtext.train.config import ALIGNED, STUDENT_OPTIONS, TS2NET, ZERO_SHOT, TrainConfig, flag
+from teachtext.train.config import (
+    ALIGNED,
+    ONLY_WITH,
+    STUDENT_OPTIONS,
+    TS2NET,
+    ZERO_SHOT,
+    TrainConfig,
+    flag,
+    with_schedule,
+)
 from teachtext.train.recipes import recipe_named
 from teachtext.train.requests import Request
 from teachtext.train.runs import Run, Runs, Seen, refuse_leak
@@ -31,18 +40,25 @@ class Planner:
         keys = [clip.video.key for clip in self.splits.training if clip.video.key]
         self.chooser = Chooser(dataset.name, pins, cache, keys)
         self.planned: dict[str, tuple[Run, list[Run]]] = {}
-        self._noted: set[str] = set()
+        self._requested: set[str] = set()
+        self._note = functools.cache(log.warning)  # Says each thing once, however many seeds there are.
         if copies := len(dataset.clips("train")) - len(dataset.training_clips()):
             log.warning("%d training videos are left out, being identical to validation or test videos.", copies)
 
     def add(self, request: Request) -> Run:
         """Plan a run. It may be taught by one that was added earlier."""
-        if request.name in self.planned:
+        if request.name in self._requested:
             raise InputError(f"Two runs have the name {request.name!r}. Give each its own.")
         if request.teachers is None and not (request.recipe and recipe_named(request.recipe).teachers):
             self._refuse_student_options(request)
-        request = self._with_recipe(request)
+        self._requested.add(request.name)
+        given, request = request.options, self._with_recipe(request)
         run = self._run(request)
+        for name, (other, values) in ONLY_WITH.items():
+            if name in given and (value := getattr(run.config, other)) not in values:
+                self._note("%s has no effect with %s %s.", flag(name), flag(other), value)
+        if request.recipe and run.config.model == TS2NET:
+            self._note("The paper's features are those of: extract --experts clip-tokens --frames 12 --frozen-blocks 0")
         teachers = [] if request.teachers is None else self._teachers(request, run)
         run = replace(run, teachers={teacher.name: teacher.identity for teacher in teachers})
         return self._record(run, teachers)
@@ -66,15 +82,14 @@ class Planner:
 
         def chosen(kind: str, given: Sequence[str] | None, papers: Sequence[str], held: Sequence[str]) -> list[str]:
             lacking = [name for name in papers if name not in held]
-            if lacking and not given and (note := f"{request.recipe} {kind}") not in self._noted:
-                self._noted.add(note)
-                log.warning("The dataset lacks the paper's %s (%s), so its own are used.", kind, some(lacking, 9))
+            if lacking and not given:
+                self._note("The dataset lacks the paper's %s (%s), so its own are used.", kind, some(lacking, 9))
             return list(given or ([] if lacking else papers))
 
         taught = request.teachers is not None or recipe.teachers is not None
         return replace(
             request,
-            options={**recipe.options, **request.options},
+            options={**recipe.options, **with_schedule(request.options)},
             texts=chosen("text", request.texts, recipe.texts, self.chooser.texts),
             experts=chosen("experts", request.experts, recipe.experts, self.chooser.experts),
             teachers=chosen("teachers", request.teachers, recipe.teachers or (), self.chooser.texts)
@@ -87,7 +102,7 @@ class Planner:
         default = self.chooser.default_model(request.texts, request.experts)
         config = TrainConfig.from_options({"model": default, **request.options})
         if not config.learns:
-            config = TrainConfig(model=ZERO_SHOT, qb_norm=config.qb_norm)
+            config = TrainConfig(model=ZERO_SHOT, seed=config.seed, qb_norm=config.qb_norm)
         if config.reads_captions and len(splits.training) < 2:
             raise InputError(
                 f"Training needs at least two captioned videos in the train split, and {dataset!r} has "
@@ -114,9 +129,16 @@ class Planner:
         zero_shot = [ZERO_SHOT] if self.chooser.pins.aligned() and student.config.rescale else []
         if not (names := request.teachers or [*self.chooser.texts, *zero_shot]):
             raise InputError(f"{self.dataset.name!r} has no text embedding to teach through. Name runs as --teachers.")
-        teachers = [self._teacher(name, request, student) for name in names]
+        named = {name: self._named_run(name, student) if request.teachers else None for name in names}
+        if (request.teacher_model or request.teacher_experts) and all(named[own] or own == ZERO_SHOT for own in names):
+            raise InputError(
+                "--teacher-model and --teacher-experts shape the teachers that are named by a text embedding, and "
+                f"these are runs or zero-shot: {some(names)}. Leave the options out, or name other --teachers."
+            )
+        teachers = [run or self._teacher(name, request, student) for name, run in named.items()]
         for teacher in teachers:
-            refuse_leak(f"The teacher {teacher.name!r}", self._seen(teacher), self.dataset, "test")
+            for split in ("test", "val"):
+                refuse_leak(f"The teacher {teacher.name!r}", self._seen(teacher), self.dataset, split)
         # In the order of their identities, so that the order in which they were typed changes no rounding.
         return [teacher for _, teacher in sorted({teacher.identity: teacher for teacher in teachers}.items())]
 
@@ -124,22 +146,24 @@ class Planner:
         # The teachers of a run that is only planned were checked with it.
         return run.seen() if run.finished else self.splits.seen(run, self.cache)
 
-    def _teacher(self, name: str, request: Request, student: Run) -> Run:
-        """A run of that name; else zero-shot or a text embedding; else the run of that name and the student's seed."""
+    def _named_run(self, name: str, student: Run) -> Run | None:
+        """The run of that name or, if the name was trained with --seeds, the one with the student's seed."""
         runs = {*self.planned, *self.runs.names()} - {student.name}
-        if name not in runs or not request.teachers:
-            if name == ZERO_SHOT:
-                return self._own_teacher(name, Request(name="teacher", options={"model": ZERO_SHOT}))
-            if name in self.chooser.texts:
-                return self._own_teacher(name, self._through(name, request, student))
-            if (seeded := f"{name}-seed{student.config.seed}") not in runs:
-                raise InputError(
-                    f"The teacher {name!r} is neither a run ({some(sorted(runs))}), a text embedding of the dataset "
-                    f"({some(self.chooser.texts, 20)}) nor zero-shot. For an embedding, run: "
-                    f"teachtext extract {self.dataset.name} --text {name}"
-                )
-            name = seeded
-        return self.planned[name][0] if name in self.planned else self.runs.finished(name)
+        for own in (name, f"{name}-seed{student.config.seed}"):
+            if own in runs:
+                return self.planned[own][0] if own in self.planned else self.runs.finished(own)
+        return None
+
+    def _teacher(self, name: str, request: Request, student: Run) -> Run:
+        if name == ZERO_SHOT:
+            return self._own_teacher(name, Request(name="teacher", options={"model": ZERO_SHOT}))
+        if name not in self.chooser.texts:
+            raise InputError(
+                f"The teacher {name!r} is neither a run ({some(self.runs.names())}), a text embedding of the dataset "
+                f"({some(self.chooser.texts, 20)}) nor zero-shot. For an embedding, run: "
+                f"teachtext extract {self.dataset.name} --text {name}"
+            )
+        return self._own_teacher(name, self._through(name, request, student))
 
     def _through(self, text: str, request: Request, student: Run) -> Request:
         """The teacher that reads a text embedding: the student's model and options, unless another model is named."""
@@ -169,6 +193,6 @@ class Planner:
             run = replace(run, folder=self.runs.folder(f"teacher-{label[:60]}-{run.identity[:8]}"))
         return self._record(run, [])
 
-    @cached_property
+    @functools.cached_property
     def _stored(self) -> list[Run]:
         return self.runs.all()

@@ -6,13 +6,14 @@ the bank has each video's score lowered by how well the whole bank matches that 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from teachtext.train.data import Queries
+from teachtext.train.data import Examples
 from teachtext.train.models.scorer import Embedding, Scorer
+from teachtext.train.scoring import select
 
 BANK_SIZE = 4096
 BETAS = (10.0, 20.0, 50.0, 100.0)
@@ -42,31 +43,43 @@ class Hubness(NamedTuple):
 
 @dataclass(frozen=True)
 class Bank:
-    """A model's embeddings of training captions, and the inverse temperature that validation data chose."""
+    """A model's embeddings of training captions, the `ids` of their videos, and the inverse temperature."""
 
     texts: Embedding
-    beta: float
+    owners: Tensor
+    beta: float = 0.0
 
-    def hubness(self, model: Scorer, videos: Embedding) -> Hubness:
-        return hubness(model, self.texts, videos, [self.beta])[0]
+    @classmethod
+    @torch.no_grad()
+    def of(cls, model: Scorer, training: Examples) -> Self:
+        """Up to BANK_SIZE captions, spread evenly over the clips. Its beta is still to be chosen."""
+        queries = training.queries
+        count = min(len(queries.text_of), BANK_SIZE)
+        chosen = torch.arange(count) * len(queries.text_of) // count
+        batches = queries.text_of[chosen].split(min(own.batch_size for own in queries.texts))
+        parts = [model.eval().encode_text(queries.take(index)) for index in batches]
+        owners = ids([clip.video.key for clip in training.gallery.clips]).to(queries.clip_of.device)
+        return cls(tuple(torch.cat(own) for own in zip(*parts, strict=True)), owners[queries.clip_of[chosen]])
+
+    def select(self, index: Tensor) -> "Bank":
+        return Bank(select(self.texts, index), self.owners[index], self.beta)
+
+    def hubness(self, model: Scorer, videos: Embedding, video_ids: Tensor) -> Hubness:
+        return self.hubness_at([self.beta], model, videos, video_ids)[0]
+
+    @torch.no_grad()
+    def hubness_at(self, betas: Sequence[float], model: Scorer, videos: Embedding, video_ids: Tensor) -> list[Hubness]:
+        """For each beta. The bank is scored once."""
+        parts, device = [], self.owners.device
+        for own_ids, *part in zip(*(own.split(VIDEOS_PER_PRODUCT) for own in (video_ids, *videos)), strict=True):
+            scores = model.score(self.texts, tuple(own.to(device) for own in part))
+            # Search covers the training videos too, and matching its own captions does not make one a hub.
+            scores = scores.masked_fill(self.owners[:, None] == own_ids.to(device), -1.0)
+            best, best_at = scores.max(dim=1)
+            parts.append([Hubness((beta * scores).logsumexp(dim=0) / beta, best, best_at) for beta in betas])
+        return [Hubness.join(own) for own in zip(*parts, strict=True)]
 
 
-@torch.no_grad()
-def bank_texts(model: Scorer, training: Queries) -> Embedding:
-    """The embeddings of up to BANK_SIZE training captions, spread evenly over the clips."""
-    count = min(len(training.text_of), BANK_SIZE)
-    chosen = training.text_of[torch.arange(count) * len(training.text_of) // count]
-    batches = chosen.split(min(own.batch_size for own in training.texts))
-    parts = [model.eval().encode_text(training.take(index)) for index in batches]
-    return tuple(torch.cat(own) for own in zip(*parts, strict=True))
-
-
-@torch.no_grad()
-def hubness(model: Scorer, bank: Embedding, videos: Embedding, betas: Sequence[float]) -> list[Hubness]:
-    """For each beta. The bank is scored once."""
-    parts = []
-    for part in zip(*(own.split(VIDEOS_PER_PRODUCT) for own in videos), strict=True):
-        scores = model.score(bank, tuple(own.to(bank[0].device) for own in part))
-        best, best_at = scores.max(dim=1)
-        parts.append([Hubness((beta * scores).logsumexp(dim=0) / beta, best, best_at) for beta in betas])
-    return [Hubness.join(own) for own in zip(*parts, strict=True)]
+def ids(keys: Sequence[str]) -> Tensor:
+    """Videos' keys as integers."""
+    return torch.tensor([int(key[:15], 16) for key in keys], dtype=torch.long)

@@ -51,7 +51,7 @@ LACKS = {
     "vatex": ("speech", "ocr", "face", "i3d"),
     "queryd": ("senet154", "speech", "ocr", "face", "i3d"),
 }
-# An epoch of MMT is about 32,000 samples, and one of TS2-Net all of a video's captions.
+# An epoch of MMT is about 32,000 samples (a third of one round on LSMDC), and one of TS2-Net all of a video's captions.
 MMT_ROUNDS = {"msrvtt": 5, "msrvtt-1ka": 4, "msrvtt-1kb": 5, "lsmdc": 1, "activitynet": 3}
 TS2NET_ROUNDS = {"msrvtt": 20, "msrvtt-1ka": 20, "vatex": 10, "lsmdc": 1, "didemo": 1, "activitynet": 1}
 
@@ -71,7 +71,7 @@ def _expert_models(benchmark: str) -> dict[str, Recipe]:
 
 
 def _mmt(benchmark: str) -> Recipe:
-    tokens, decay = (100, 0.9) if benchmark == "activitynet" else (30, 0.95)
+    tokens, decay = (100, 0.9) if benchmark == "activitynet" else (30, 0.85 if benchmark == "lsmdc" else 0.95)
     options = {
         "model": "mmt",
         "margin": 0.05,

@@ -28,7 +28,7 @@ class Splits:
 
     @cached_property
     def validation(self) -> list[Clip]:
-        return _by_content(self.dataset.clips("val"))
+        return _by_content(self.dataset.validation_clips())
 
     @cached_property
     def digest(self) -> Callable[[frozenset[str]], str]:

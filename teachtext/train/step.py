@@ -61,7 +61,9 @@ class Step:
         if self.teachers and self.config.distill_weight:
             present = torch.stack([teacher.present[clips] for teacher in self.teachers])
             if self.config.distill_loss == "relational":
-                taught = relational_loss((text, video), [own.select(texts, clips) for own in self.teachers], present)
+                sides = [(model, text, video), *((own.model, *own.select(texts, clips)) for own in self.teachers)]
+                ours, *theirs = [(own.text_vectors(text), own.video_vectors(video)) for own, text, video in sides]
+                taught = relational_loss(ours, theirs, present)
             else:
                 targets = torch.stack([teacher.scores(texts, clips) for teacher in self.teachers])
                 taught = distillation_loss(scores, targets, present, scale, self.config)

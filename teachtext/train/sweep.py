@@ -19,7 +19,7 @@ def read_sweep(path: Path) -> tuple[str | None, list[tuple[str, dict[str, Any]]]
         raise InputError(f"There is no file {path}. Give a sweep file in TOML.") from error
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8 ({error}). Correct it.") from error
-    dataset, tables = shared.pop("dataset", None), shared.pop("runs", {shared.pop("name", path.stem): {}})
+    dataset, tables = shared.pop("dataset", None), shared.pop("runs", {str(shared.pop("name", path.stem)): {}})
     if not (isinstance(tables, dict) and tables and isinstance(dataset, str | None)):
         raise InputError(f'{path} must name its dataset as dataset = "NAME", and each run in a table [runs.NAME].')
     shared_axes = _table(shared.pop("vary", {}), path, "vary")

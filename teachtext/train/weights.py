@@ -70,7 +70,7 @@ def load_model(run: Run, device: torch.device) -> Scorer:
 
 
 def save_bank(run: Run, bank: Bank) -> None:
-    save_tensors(run.bank_path, {str(index): own for index, own in enumerate(bank.texts)})
+    save_tensors(run.bank_path, {str(index): own for index, own in enumerate((bank.owners, *bank.texts))})
 
 
 def load_bank(run: Run, device: torch.device) -> Bank | None:
@@ -78,7 +78,8 @@ def load_bank(run: Run, device: torch.device) -> Bank | None:
     if not (beta := run.history().get("qb_norm")):
         return None
     tensors, _ = _load_tensors(run.bank_path, "Delete the run and train it again.")
-    return Bank(tuple(tensors[str(index)].to(device) for index in range(len(tensors))), beta)
+    owners, *texts = (tensors[str(index)].to(device) for index in range(len(tensors)))
+    return Bank(tuple(texts), owners, beta)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teachtext.base.errors import InputError
+from teachtext.base.files import user_path
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import feature_name
@@ -23,8 +23,8 @@ Names = str | Sequence[str] | None
 
 class Base:
     def __init__(self, path: Location | None = None, cache: Location | None = None) -> None:
-        self.path = to_path(path or os.environ.get("TEACHTEXT_WORKSPACE") or "workspace")
-        self.cache = Cache(to_path(cache or os.environ.get("TEACHTEXT_CACHE") or self.path / "cache"))
+        self.path = user_path(path or os.environ.get("TEACHTEXT_WORKSPACE") or "workspace")
+        self.cache = Cache(user_path(cache or os.environ.get("TEACHTEXT_CACHE") or self.path / "cache"))
         self.datasets = Catalog(self.path / "datasets")
         self.runs = Runs(self.path / "runs")
 
@@ -42,10 +42,6 @@ class Base:
 
         self.cache.register(self.path)
         return Memory(choose_device(device), self.path)
-
-
-def to_path(location: Location) -> Path:
-    return Path(location).expanduser().absolute()
 
 
 def split_names(names: Names) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import InputError, MissingFeaturesError
-from teachtext.base.files import staged
+from teachtext.base.files import staged, user_path
 from teachtext.base.spreadsheets import csv_text
 from teachtext.pipeline.compute import Compute
 from teachtext.pipeline.spread import spreader
@@ -15,7 +15,7 @@ from teachtext.train.config import ZERO_SHOT, TrainConfig
 from teachtext.train.requests import Request
 from teachtext.train.runs import Run
 from teachtext.train.sweep import read_sweep
-from teachtext.workspace.base import Base, Location, Names, feature_names, split_names, to_path
+from teachtext.workspace.base import Base, Location, Names, feature_names, split_names
 
 if TYPE_CHECKING:
     from teachtext.train.evaluate import Evaluation, Evaluator
@@ -44,7 +44,7 @@ class Experiments(Base):
 
     def sweep(self, file: Location, *, dataset: str | None = None, **compute: Any) -> list[dict[str, Any]]:
         """Train the runs of a sweep file that are not finished yet, and return the summaries of all."""
-        where, (named, runs) = Compute.take(compute), read_sweep(to_path(file))
+        where, (named, runs) = Compute.take(compute), read_sweep(user_path(file))
         if compute:
             raise InputError(f"sweep has no option {min(compute)!r}. Put training options in the file.")
         if not (dataset := dataset or named):
@@ -70,8 +70,10 @@ class Experiments(Base):
         A name that `seeds` was given stands for all its runs. `ranks` is a CSV file to write each query's rank to.
         """
         names = [own for given in runs for name in split_names(given) for own in self.runs.seeds(name)]
+        if not names:
+            raise InputError("No run is named. Give at least one: teachtext status lists them.")
         baseline = self.runs.seeds(against) if against else []
-        if ranks and to_path(ranks).exists() and not _holds_ranks(to_path(ranks)):
+        if ranks and user_path(ranks).exists() and not _holds_ranks(user_path(ranks)):
             raise InputError(f"{ranks} exists, and is not a file of ranks. Give --ranks the name of a new file.")
         evaluations, evaluators = self._evaluations([*names, *baseline], dataset, split, device, qb_norm)
         from teachtext.train.compare import compare
@@ -86,7 +88,7 @@ class Experiments(Base):
                 for result, evaluation in zip(results, evaluations, strict=True)
                 for clip, caption, rank in evaluation.queries()
             )
-            with staged(to_path(ranks)) as temporary:
+            with staged(user_path(ranks)) as temporary:
                 temporary.write_text(csv_text(RANKS_HEADER, rows), "utf-8", "backslashreplace")
         return results
 

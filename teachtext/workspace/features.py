@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from teachtext.base.errors import InputError
-from teachtext.base.files import checked_name
+from teachtext.base.files import checked_name, user_path
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.scan import Scan, scan
 from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED
@@ -18,7 +18,7 @@ from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
 from teachtext.pipeline.shards import Shard, record, without_mark
 from teachtext.pipeline.tokens import announce_disk
-from teachtext.workspace.base import Base, Location, Names, split_names, to_path
+from teachtext.workspace.base import Base, Location, Names, split_names
 
 
 class Features(Base):
@@ -56,12 +56,12 @@ class Features(Base):
         look = partial(
             scan,
             dataset,
-            to_path(videos) if videos else None,
-            to_path(captions) if captions else None,
+            user_path(videos) if videos else None,
+            user_path(captions) if captions else None,
             before,
             self.cache.fingerprints,
             benchmark=benchmark,
-            annotations=to_path(annotations) if annotations else None,
+            annotations=user_path(annotations) if annotations else None,
             # Word vectors are trained on the whole train split, which is known only once every file is hashed.
             only=(Shard() if OWN_WORDS in (*split_names(text), *pins.text) else part).owns,
         )
@@ -122,4 +122,4 @@ class Features(Base):
         """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
         from teachtext.pipeline.exchange import import_features
 
-        return import_features(self.datasets, self.cache, dataset, to_path(source), **options)
+        return import_features(self.datasets, self.cache, dataset, user_path(source), **options)

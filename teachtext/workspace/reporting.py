@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import InputError, MissingFeaturesError
-from teachtext.base.files import staged
+from teachtext.base.files import staged, user_path
 from teachtext.train.runs import Run
-from teachtext.workspace.base import Location, Names, split_names, to_path
+from teachtext.workspace.base import Location, Names, split_names
 from teachtext.workspace.experiments import Experiments
 
 if TYPE_CHECKING:
@@ -30,12 +30,16 @@ class Reporting(Experiments):
     ) -> dict[str, Any]:
         """Score runs as `evaluate` does, with the students' teachers and baselines, and write one HTML file."""
         names = [own for given in runs for name in split_names(given) for own in self.runs.seeds(name)]
-        baselines, target = self.runs.seeds(against) if against else [], to_path(to)
+        baselines, target = self.runs.seeds(against) if against else [], user_path(to)
         if not names:
             raise InputError("No run is named. Give at least one: teachtext status lists them.")
         if target.exists() and not _is_report(target):
             raise InputError(f"{to} exists, and is not a report. Give --to the name of a new file.")
-        named, evaluators = self._evaluations([*names, *baselines], dataset, split, device, qb_norm)
+        # A student's baselines are scored on its videos, whatever the dataset was when they began.
+        taught = any(self.runs.finished(name).teachers for name in names)
+        named, evaluators = self._evaluations(
+            names if taught else [*names, *baselines], dataset, split, device, qb_norm
+        )
         from teachtext.search.report.findings import overlap, run_of
         from teachtext.search.report.page import render
         from teachtext.train.compare import compare
@@ -90,6 +94,9 @@ class Reporting(Experiments):
                 "To see which queries distillation helped and hurt, train the same model on the same features with "
                 "teachtext train, or name a run with --against."
             )
+        for own in others:
+            if baseline and own.finished and own.series == baseline.series and own.identity != baseline.identity:
+                beside(student, own)  # The table compares whole series.
         return Study(
             run=run,
             dataset=student.dataset,

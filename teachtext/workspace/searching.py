@@ -1,15 +1,14 @@
 """Search, and what is made from it."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import InputError, some
-from teachtext.datasets.dataset import Dataset
+from teachtext.base.files import user_path
 from teachtext.search.queries import checked_query
-from teachtext.workspace.base import Base, Location, Names, split_names, to_path
+from teachtext.workspace.base import Base, Location, Names, split_names
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,7 +45,11 @@ class Searching(Base):
             raise InputError(f"--top is {top!r}. Ask for at least 1 result.")
         searcher = self._library(dataset, device, run).searcher(run or None)
         answers = list(searcher.search(queries, top, qb_norm, windows))
-        _warn_of_deleted(searcher.dataset, {result["video"] for answer in answers for result in answer["results"]})
+        if stale := {result["video"] for answer in answers for result in answer["results"] if result["stale"]}:
+            log.warning(
+                "Deleted or changed since they were encoded: %s. To search them as they are, run: teachtext extract %s",
+                *(some(sorted(stale)), searcher.dataset.name),
+            )
         return answers[0]["results"] if isinstance(query, str) else answers
 
     def text_vectors(
@@ -57,9 +60,9 @@ class Searching(Base):
         model = self._library(dataset, device, run).model(run or None)
         import torch
 
-        from teachtext.search.vectors import embedded_sentences, text_vectors
+        from teachtext.search.vectors import embedded_sentences
 
-        return torch.cat([text_vectors(model, own) for own in embedded_sentences(model, queries)]).cpu().numpy()
+        return torch.cat([model.scorer.text_vectors(own) for own in embedded_sentences(model, queries)]).cpu().numpy()
 
     def serve(
         self,
@@ -74,12 +77,12 @@ class Searching(Base):
         ready: Callable[[str], None] = lambda url: log.info("Search at %s (Ctrl-C stops the server).", url),
     ) -> None:
         """Serve the search page until interrupted. `ready` is called with its address."""
-        if videos and not to_path(videos).is_dir():
+        if videos and not user_path(videos).is_dir():
             raise InputError(f"There is no folder {videos}. Give --videos the folder that holds the dataset's videos.")
         library = self._library(dataset, device, None)
         from teachtext.search.server import Site, serve
 
-        site = Site(library, split_names(run), [host, *split_names(allow_host)], to_path(videos) if videos else None)
+        site = Site(library, split_names(run), [host, *split_names(allow_host)], user_path(videos) if videos else None)
         serve(site, host, port, ready)
 
     def export(
@@ -97,7 +100,7 @@ class Searching(Base):
 
         With `feature`, such as "experts/siglip", write that feature of a dataset as HDF5 or .npy files instead.
         """
-        target = to_path(to)
+        target = user_path(to).resolve()
         if feature:
             if dataset or queries or offline:
                 raise InputError("--dataset, --queries and --offline are for a run's bundle. Leave out --feature.")
@@ -150,21 +153,14 @@ class Searching(Base):
         is_path = not isinstance(dataset, str) or "/" in dataset
         if not is_path and dataset in self.datasets.names():
             return None
-        if (to_path(dataset) / "bundle.json").is_file():
-            return to_path(dataset)
+        if (user_path(dataset) / "bundle.json").is_file():
+            return user_path(dataset)
         if is_path:
             raise InputError(
                 f"{dataset} is not a bundle: it has no bundle.json. For a folder of videos, first run "
                 f"teachtext extract NAME --videos {dataset}, and then give that NAME."
             )
         return None
-
-
-def _warn_of_deleted(dataset: Dataset, names: set[str]) -> None:
-    """A dataset is as its last extract left it. A folder that is away altogether, as a drive may be, says nothing."""
-    folder = dataset.source.get("videos", "")
-    if os.path.isdir(folder) and (gone := sorted(name for name in names if not os.path.exists(f"{folder}/{name}"))):
-        log.warning("No longer in %s: %s. To drop them, run: teachtext extract %s", folder, some(gone), dataset.name)
 
 
 def _checked(query: Queries) -> list[str]:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from teachtext.base.errors import InputError
+from teachtext.base.files import user_path
 from teachtext.pipeline.status import dataset_status
 from teachtext.store import upkeep
 from teachtext.store.spec import Spec
-from teachtext.workspace.base import Base, Location, to_path
+from teachtext.workspace.base import Base, Location
 
 
 class Upkeep(Base):
@@ -32,7 +33,7 @@ class Upkeep(Base):
 
     def cache_prune(self, *, delete: bool = False, forget: Sequence[Location] = ()) -> dict[str, Any]:
         """List, or delete, the features that no dataset or run uses in any workspace that shares the cache."""
-        gone = {to_path(path) for path in forget}
+        gone = {user_path(path) for path in forget}
 
         def users() -> list[Path]:
             return [path for path in self.cache.workspaces() if path not in gone or (path / "datasets").exists()]

@@ -31,7 +31,7 @@ def test_the_main_job_from_clips_to_a_searched_student(run, clips, encoders):
     assert list(results[0]["v2t"]) == ["R@1", "R@5", "R@10", "R@50", "MdR", "MnR", "geomean"]
     assert "Video to text" in run("evaluate", "student")
     found = run("search", "d", "a red screen", "--run", "student", "--top", 3, "--json")
-    assert [list(own) for own in found] == [["video", "score", "time"]] * 3
+    assert [list(own)[:3] for own in found] == [["video", "score", "time"]] * 3
     assert found[0]["video"] in run("search", "d", "a red screen", "--run", "student")
     assert "6 videos (4 train, 0 val, 2 test), 12 captions" in run("status")
 

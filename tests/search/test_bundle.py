@@ -101,3 +101,10 @@ def test_the_commands_take_many_queries_and_export_a_run(workspace, world, tmp_p
     assert "holds no query" in run("search", "d", input="\n", status=1)
     assert "not UTF-8" in run("search", "d", input="w1".encode("utf-16"), status=1)
     assert "line 2" in run("search", "d", input="w1\n" + "w" * 30_000, status=1)
+
+
+def test_export_writes_through_a_link_to_an_empty_folder(workspace, world, tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    workspace.export("d", to=tmp_path / "link")
+    assert workspace.search(tmp_path / "link", "w1") == workspace.search("d", "w1")

@@ -107,7 +107,10 @@ def test_a_run_that_is_trained_again_under_its_name_never_meets_the_old_vectors(
     assert len(stored(workspace)) == 1
     assert everything(workspace, run="run") == everything(workspace, run="twin")
     shutil.rmtree(workspace.runs.folder("twin"))
+    (foreign := workspace.path / "indexes/d/faiss").mkdir()
+    (foreign / "mine.bin").touch()
     everything(Workspace(workspace.path), run="run")
+    assert (foreign / "mine.bin").exists()
     assert len(stored(workspace)) == 1
 
 
@@ -127,20 +130,24 @@ def test_a_repaired_video_joins_the_results(workspace, world, caplog):
     assert "broken.mp4" in everything(workspace)
 
 
-def test_a_video_without_features_is_named_with_the_command_to_run(workspace, world):
+def test_a_video_without_features_is_named_with_the_command_to_run(workspace, world, caplog):
     run = world.train()
     world.save(videos=[*world.videos, Video("new.mp4", "0" * 32)])
+    assert len(everything(workspace, run=run)) == len(world.videos)
+    assert "new.mp4. Run: teachtext extract d --run run" in caplog.text
+    world.save(videos=[Video("new.mp4", "0" * 32)])
     with pytest.raises(MissingFeaturesError, match=r"new\.mp4\. Run: teachtext extract d --run run"):
         everything(workspace, run=run)
 
 
-def test_many_small_segments_become_one(workspace, world, monkeypatch):
+def test_many_small_segments_become_one_and_nothing_is_embedded_twice(workspace, world, monkeypatch, embedded):
     monkeypatch.setattr(index, "MOST_SMALL", 3)
     counts = []
     for _ in range(5):
         assert len(everything(world.add(1).workspace)) == len(world.videos)
         counts.append(len(stored(workspace)))
-    assert counts == [1, 2, 3, 4, 1]
+    assert counts == [1, 2, 3, 4, 2]
+    assert len(embedded) == len(world.videos)
 
 
 def test_a_damaged_segment_is_made_again_and_a_newer_format_is_refused(workspace, world, monkeypatch):

@@ -76,3 +76,10 @@ def test_a_chart_keeps_its_points_inside_the_plot(highest):
     drawn = charts.chart("", "", [charts.Line("run", 0, [(0, 0), (7, highest)])])
     assert all(charts.LEFT <= x <= charts.RIGHT and charts.TOP <= y <= charts.BOTTOM for x, y in drawn.lines[0].points)
     assert 3 <= len(drawn.y_ticks) <= 6
+
+
+def test_a_series_of_students_is_compared_with_the_whole_series_of_its_baseline(workspace, world, tmp_path):
+    options = {**QUICK, "model": "ce+", "text": "words", "seeds": 2}
+    workspace.train("d", name="base", **options)
+    workspace.distill("d", name="student", teachers="zero-shot", **options)
+    assert {"base-seed0", "base-seed1"} <= set(workspace.report("student", to=tmp_path / "report.html")["runs"])

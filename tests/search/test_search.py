@@ -6,6 +6,7 @@ import pytest
 
 from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import text_key
+from tests import tiny
 from tests.synthetic import QUICK
 
 
@@ -56,9 +57,11 @@ def test_search_needs_no_captions_and_follows_the_folder(workspace, clips, encod
     workspace.extract("d", videos=clips.videos, experts=encoders.siglip)
     assert len(workspace.search("d", "anything", top=2)) == 2
     (clips.videos / "red.mp4").rename(clips.videos / "new.mp4")
-    workspace.search("d", "anything")
-    assert "red.mp4. To drop them, run: teachtext extract d" in caplog.text
+    tiny.write_video(clips.videos / "blue.mp4")
+    assert {own["video"] for own in workspace.search("d", "anything") if own["stale"]} == {"red.mp4", "blue.mp4"}
+    assert "blue.mp4, red.mp4. To search them as they are, run: teachtext extract d" in caplog.text
     workspace.extract("d")
+    assert not any(own["stale"] for own in workspace.search("d", "anything"))
     assert {own["video"] for own in workspace.search("d", "anything")} == {own.name for own in clips.videos.iterdir()}
 
 

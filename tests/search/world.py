@@ -11,7 +11,7 @@ from teachtext.embeddings.registry import WORDS, load_text_encoder
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
 from teachtext.train.data import Loader
-from teachtext.train.qbnorm import Bank, bank_texts
+from teachtext.train.qbnorm import Bank
 from teachtext.train.weights import load_model, save_bank
 
 VOCABULARY = [f"w{index}" for index in range(24)]
@@ -85,10 +85,9 @@ class World:
         workspace.train("d", name=name, model=model, **{**QUICK, **options})
         if bank:
             run, memory = workspace.runs.finished(name), workspace._memory("cpu")
-            queries = Loader(workspace.cache, run.architecture, memory, "d").queries(
-                workspace.datasets.load("d").clips("train")[:6]
-            )
-            save_bank(run, Bank(bank_texts(load_model(run, memory.device), queries), 20.0))
+            clips = workspace.datasets.load("d").clips("train")[:6]
+            examples, _ = Loader(workspace.cache, run.architecture, memory, "d").examples(clips, "the bank")
+            save_bank(run, replace(Bank.of(load_model(run, memory.device), examples), beta=20.0))
             run.save_history({**run.history(), "qb_norm": 20.0}, finished=True)
         return name
 

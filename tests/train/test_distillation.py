@@ -109,7 +109,7 @@ def test_a_batch_that_no_teacher_can_score_teaches_nothing(batch, name):
 
 def test_the_relational_loss_equals_its_formula():
     torch.manual_seed(0)
-    student, *teachers = [[(torch.randn(5, width, requires_grad=True),) for _ in "tv"] for width in (3, 4, 6)]
+    student, *teachers = [[torch.randn(5, width, requires_grad=True) for _ in "tv"] for width in (3, 4, 6)]
     present = torch.ones(2, 5, dtype=torch.bool)
     present[1, 2] = False
 
@@ -124,11 +124,11 @@ def test_the_relational_loss_equals_its_formula():
 
     expected = 0
     for side, real in enumerate([range(5), [0, 1, 3, 4]]):
-        ours, first, second = (relations(own[side][0], real) for own in (student, *teachers))
+        ours, first, second = (relations(own[side], real) for own in (student, *teachers))
         for term, (weight, count) in enumerate([(1, 25), (2, 125)]):
             errors = (own - (first[term][key] + second[term][key]) / 2 for key, own in ours[term].items())
             expected += weight * sum(map(huber, errors)) / count
     found = relational_loss(student, teachers, present)
     found.backward()
     assert found.item() == pytest.approx(expected, rel=1e-4)
-    assert all(0 < own[0].grad.abs().max() < 1 for own in student)
+    assert all(0 < own.grad.abs().max() < 1 for own in student)

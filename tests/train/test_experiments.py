@@ -54,13 +54,13 @@ def test_an_aligned_model_that_only_gets_worse_keeps_its_untrained_state(workspa
     [
         *({"distill_loss": name, "text": "words"} for name in ("kl", "huber", "relational", "pdist", "rank-k")),
         {"text": "words,pieces", "aggregate": "max"},
-        {**MMT, "text": "words", "teacher_model": "moee"},
+        {**MMT, "text": "words", "teacher_model": "moee", "teachers": "words"},
         {"model": "aligned", "learning_rate": 1e-3},
     ],
 )
 def test_students_learn_from_teachers_of_any_family(workspace, toy, options):
     workspace.train("toy", name="mmt", text="pieces", **{**LEARN, **MMT, "epochs": 6})
-    workspace.distill("toy", name="student", teachers="mmt,zero-shot", **{**LEARN, **options})
+    workspace.distill("toy", name="student", **{"teachers": "mmt,zero-shot", **LEARN, **options})
     assert workspace.evaluate("student")[0]["t2v"]["geomean"] > 3 * CHANCE
 
 
@@ -233,3 +233,34 @@ def test_the_guard_follows_a_chain_of_teachers(workspace, toy):
     workspace.distill("untested", name="third", teachers="second", denoise=5, distill_weight=0, **QUICK)
     with pytest.raises(LeakError):
         workspace.evaluate("third", dataset="swapped")
+
+
+def test_a_sweep_whose_later_run_is_an_earlier_student_s_teacher_can_run_again(workspace, toy, tmp_path):
+    head = 'dataset = "toy"\nmodel = "moee"\ntext = "words"\nepochs = 1\n'
+    (file := tmp_path / "sweep.toml").write_text(head + '[runs.student]\nteachers = ["words"]\n[runs.base]')
+    assert workspace.sweep(file) == workspace.sweep(file)
+
+
+def test_options_that_would_change_nothing_are_named(workspace, toy, caplog):
+    workspace.train("toy", name="words", epochs=1, margin=0.5, shift=False)
+    assert "--margin has no effect with --loss infonce" in caplog.text
+    assert "--shift has no effect with --model aligned" in caplog.text
+    with pytest.raises(InputError, match="these are runs or zero-shot: words"):
+        workspace.distill("toy", name="student", teachers="words", teacher_experts="move")
+
+
+def test_the_relational_loss_reaches_the_aligned_model(workspace, toy):
+    workspace.train("toy", name="plain", epochs=2, keep_best=False)
+    workspace.distill("toy", name="taught", epochs=2, keep_best=False, teachers="zero-shot", distill_loss="relational")
+    assert len({workspace.runs.finished(name).weights_path.read_bytes() for name in ("plain", "taught")}) == 2
+
+
+def test_validation_never_holds_a_test_video_or_one_that_trained_a_teacher(workspace, toy):
+    copy = toy.videos[-1]._replace(name="copy.mp4", split="val")
+    captions = [*toy.captions, Caption("copy.mp4", toy.captions[-1].text)]
+    workspace.datasets.save(replace(toy, videos=[*toy.videos, copy], captions=captions))
+    workspace.train("toy", name="run", **QUICK)
+    assert workspace.evaluate("run")[0]["videos"] == 20
+    resplit(workspace, toy, "moved", {"train": "val", "val": "train", "test": "test"})
+    with pytest.raises(LeakError, match="has seen 60 val videos"):
+        workspace.distill("moved", name="student", teachers="run", **QUICK)

@@ -14,9 +14,13 @@ def test_scores_rank_as_the_published_dynamic_inverted_softmax(seed, monkeypatch
     torch.manual_seed(seed)
     bank, queries, videos = (normalize(torch.randn(count, 6, dtype=torch.float64)) for count in (7, 30, 15))
     scores, probes = queries @ videos.T, bank @ videos.T
+    owners = torch.arange(7) + 12  # Videos 12 to 14 are training videos, whose own captions must not count.
+    bank[:3] = videos[12:]
+    probes[:3] = bank[:3] @ videos.T
+    probes[[0, 1, 2], [12, 13, 14]] = -torch.inf
     hubs = probes.argmax(dim=1).tolist()
     expected = [(20 * row).exp() / (20 * probes).exp().sum(dim=0) if row.argmax() in hubs else row for row in scores]
-    found = qbnorm.Bank((bank,), 20.0).hubness(ZeroShot(None), (videos,)).normalize(scores)
+    found = qbnorm.Bank((bank,), owners, 20.0).hubness(ZeroShot(None), (videos,), torch.arange(15)).normalize(scores)
     assert torch.equal(found.argsort(), torch.stack(expected).argsort())
     assert 0 < (found == scores).all(dim=1).sum() < 30
     assert torch.equal(scores, queries @ videos.T)

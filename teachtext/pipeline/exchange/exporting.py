@@ -10,7 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from teachtext.base.errors import InputError, MissingFeaturesError, some
-from teachtext.base.files import staged, text_key
+from teachtext.base.files import staged, text_key, user_path
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.folder import LITTER
@@ -28,7 +28,7 @@ def export_features(catalog: Catalog, cache: Cache, dataset: str, feature: str, 
 
     Videos go by name and captions by hash. An absent video has no rows, and one that failed is left out and named.
     """
-    loaded, specs, to = catalog.load(dataset), catalog.pins(dataset).labelled(), Path(to).expanduser().absolute()
+    loaded, specs, to = catalog.load(dataset), catalog.pins(dataset).labelled(), user_path(to)
     label = next((label for label in (feature, f"experts/{feature}", f"text/{feature}") if label in specs), None)
     if not label:
         raise InputError(f"{dataset!r} has no feature {feature!r}. Use one of: {some(specs, 30)}.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from teachtext.base.errors import InputError, some
-from teachtext.base.files import text_key, unique_name
+from teachtext.base.files import text_key, unique_name, user_path
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import Sentences, benchmark_named
@@ -47,9 +47,7 @@ class Options:
         if unknown := options.keys() - {field.name for field in fields(cls)}:
             raise InputError(f"import has no option {some(unknown)}. Use {some([f.name for f in fields(cls)], 20)}.")
         given = {name: value for name, value in options.items() if value is not None}
-        given.update(
-            {name: Path(given[name]).expanduser() for name in given.keys() & {"captions", "annotations", "ids"}}
-        )
+        given.update({name: user_path(given[name]) for name in given.keys() & {"captions", "annotations", "ids"}})
         if isinstance(given.get("only"), str):
             given["only"] = [name.strip() for name in given["only"].split(",") if name.strip()]
         if "rate" in given:
@@ -65,7 +63,7 @@ class Options:
 
 def import_features(catalog: Catalog, cache: Cache, dataset: str, source: Path, **options: Any) -> dict[str, Any]:
     """Store a source's features and pin them to the dataset. An error leaves the cache and the dataset as before."""
-    source, scratch = Path(source).expanduser().resolve(), cache.root / f".tmp-{unique_name()}"
+    source, scratch = user_path(source).resolve(), cache.root / f".tmp-{unique_name()}"
     job = Import(catalog, dataset, Options.typed(options), scratch)
     if not source.exists():
         raise InputError(f"There is no file or folder {source}. Give the path of the features to import.")

@@ -43,6 +43,7 @@ function remarks({ results, experts, left_out }) {
   return [
     Object.values(experts).includes(null) && "This model joins its experts without weighting them.",
     beta && `QB-Norm (β = ${beta}) ${lowered ? "lowered" : "did not change"} these scores.`,
+    results.some((result) => result.stale) && "Some of these files were deleted or changed: run extract again.",
     left_out && `Left out, as failed or without this model's experts: ${left_out} of ${about.videos} videos.`,
   ].filter(Boolean).join(" ");
 }
@@ -55,8 +56,12 @@ async function fill(section, name, text, signal) {
   const slow = setTimeout(() => say(remark, "Still searching. A model's first search indexes the videos."), 3000);
   try {
     const answer = await json(`/api/search?${new URLSearchParams({ q: text, run: name, top: shown })}`, signal);
+    // Cards stay, and keep the focus, as far as the answer still agrees with them.
+    const moved = [...grid.children].findIndex((own, index) => own.shows !== answer.results[index]?.thumbnail);
+    while (moved >= 0 && grid.children.length > moved) grid.lastChild.remove();
     const had = grid.children.length;
-    grid.append(...answer.results.slice(had).map((result, index) => card(result, had + index)));
+    grid.append(...answer.results.slice(had).map((result, index) =>
+      Object.assign(card(result, had + index), { shows: result.thumbnail })));
     section.querySelector(".experts").replaceChildren(...Object.entries(answer.experts).map(expert));
     say(remark, remarks(answer));
     return answer.results;

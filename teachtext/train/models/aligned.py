@@ -64,6 +64,12 @@ class Aligned(Scorer):
         weights = torch.add(padding, cosines, alpha=FRAME_SHARPNESS).softmax(dim=1) + shares[..., None]
         return torch.addmm((weights * cosines).sum(dim=1).T, centred, corrections.T, beta=0.5)
 
+    def text_vectors(self, text: Embedding) -> Tensor:
+        return torch.cat(text, dim=1)
+
+    def video_vectors(self, video: Embedding) -> Tensor:
+        return torch.cat([super().video_vectors(video), video[2]], dim=1)
+
 
 def _unit_mean(rows: Padded) -> Tensor:
     return normalize((rows.values * rows.mask[..., None]).sum(dim=1))

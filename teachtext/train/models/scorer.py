@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from teachtext.store.cache import Cache
 from teachtext.train.config import TrainConfig
@@ -13,7 +14,8 @@ from teachtext.train.tensors import Padded
 Embedding = tuple[Tensor, ...]
 """Float tensors whose first axis is the captions or the videos, so that they can be stored, sliced and joined.
 
-Their other axes do not depend on the batch. The first tensor holds an item's vector, or one for each frame.
+Their other axes do not depend on the batch. The first tensor holds an item's vector, or one for each frame
+with zeros as padding.
 """
 
 
@@ -53,6 +55,14 @@ class Scorer(nn.Module, ABC):
     def logit_scale(self, config: TrainConfig) -> Tensor | float:
         """The factor from scores to logits."""
         return config.scale
+
+    def text_vectors(self, text: Embedding) -> Tensor:
+        """(Q, D), to go with `video_vectors`."""
+        return text[0]
+
+    def video_vectors(self, video: Embedding) -> Tensor:
+        """(V, D), whose inner products with `text_vectors` come as near to the scores as one vector can."""
+        return video[0] if video[0].ndim == 2 else normalize(video[0].sum(dim=1))
 
     def expert_weights(self, text: Embedding) -> Tensor | None:
         """The (Q, E) weight that each caption gives each expert, in a model that has such weights."""

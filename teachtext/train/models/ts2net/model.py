@@ -24,12 +24,11 @@ GATE_RATE = 10.0  # Times the learning rate. A gate has to travel towards 1, and
 class TS2Net(Scorer):
     """With its gates at zero, or without shift and selection, a frame's vector is the backbone's own."""
 
-    starts_trained = True
-
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         (text,), (video,), settings = architecture.texts, architecture.experts, architecture.settings
         config, gated = backbone_config(settings["backbone"]), settings["gated"]
+        self.starts_trained = gated or not (settings["shift"] or settings["selection"])
         self.checkpoint, self.frames, self.matching = video.spec.checkpoint, video.max_rows, settings["matching"]
         self.picture = PictureTower(config, video.spec.settings["frozen"])
         width = self.picture.width
