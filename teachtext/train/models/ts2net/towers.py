@@ -17,6 +17,7 @@ FROM_BEFORE, FROM_AFTER = 0, 3  # The first patch that comes from each neighbour
 
 def backbone_config(record: dict[str, Any]) -> Any:
     """The transformers configuration for the content of a config.json."""
+    transformers.logging.set_verbosity_error()  # It warns of token ids in SigLIP's published configuration.
     return transformers.CONFIG_MAPPING[record["model_type"]].from_dict(record, attn_implementation="sdpa")
 
 
