@@ -96,7 +96,9 @@ def main(device, batch_size, steps):
         )
 
         def vectors(model, texts, videos):
-            return [model.eval().encode_text(texts)[0].cpu(), model.encode_video(videos)[0].flatten(0, 1).cpu()]
+            """From before token selection, where rounding to float16 can decide between two random patches."""
+            frames, _ = model.eval().picture(videos[0], [None] * model.shifts)
+            return [model.encode_text(texts)[0].cpu(), frames.cpu()]
 
         with torch.no_grad():
             tokens = cached.examples.queries.take(batch), cached.examples.gallery.take(batch)
