@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from benchmarks.timing import record, report
 from teachtext import Workspace
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.files import text_key, write_record
@@ -76,11 +77,13 @@ def speed(workspace, model, vectors):
     def files():
         return {(path, path.stat().st_mtime_ns) for path in (workspace.path / "indexes").rglob("*.safetensors")}
 
-    print(f"{model}: {len(videos):,} videos, {len(videos) * each:,} vectors of width {WIDTH}; processor seconds")
-    print(f"  building the index: {processor_seconds(search):.1f}")
-    print(f"  its size: {sum(path.stat().st_size for path, _ in files()) / 1e9:.1f} GB")
+    work = f"{model}, {len(videos) * each} vectors (processor seconds)"
+    seconds = processor_seconds(search)
+    record(
+        f"{work}: building the index", seconds=seconds, gigabytes=sum(path.stat().st_size for path, _ in files()) / 1e9
+    )
     cold = Workspace(workspace.path, workspace.cache.root)
-    print(f"  opening it and a first query: {processor_seconds(lambda: search(cold)):.1f}")
+    record(f"{work}: opening it, with a first query", seconds=processor_seconds(lambda: search(cold)))
 
     matrix, vector = np.full((vectors, WIDTH), 0.5, np.float32), np.ones(WIDTH, np.float32)
     sides = {
@@ -90,14 +93,14 @@ def speed(workspace, model, vectors):
     }
     rounds = [[processor_seconds(side) for side in sides.values()] for _ in range(ROUNDS)]
     medians = [statistics.median(own) for own in zip(*rounds, strict=True)]
-    print(*(f"  {name}: {own:.4f}" for name, own in zip(sides, medians, strict=True)), sep="\n")
-    print(f"  the query over the faster product: {medians[0] / min(medians[1:]):.2f}")
+    report(f"{work}: a warm query", "one matrix-vector product", min(medians[1:]), medians[0], (1 / 2, 1 / 1.2))
 
     before = files()
     workspace.datasets.save(Dataset(name="many", videos=videos + add_videos(workspace, len(videos), ADDED, frames)))
     seconds = processor_seconds(search)
-    print(f"  a query after adding {ADDED} videos: {seconds:.1f}")
-    print(f"  of {len(before)} segments, {len(before - files())} changed; {len(files() - before)} is new")
+    record(f"{work}: a query after adding {ADDED} videos", seconds=seconds)
+    if before - files():
+        raise SystemExit("Adding videos changed stored segments.")
 
 
 def event(workspace, name):

@@ -113,7 +113,9 @@ def main(device, batch_size, steps):
             return loss.item()
 
         theirs, ours = median_seconds(papers_step, steps), median_seconds(lambda: cached(batch).item(), steps)
-        report(f"TS2-Net step of {batch_size} videos on {device}", "the whole backbone from files", theirs, ours)
+        report(
+            f"TS2-Net step of {batch_size} videos on {device}", "the whole backbone from files", theirs, ours, (4, None)
+        )
 
 
 if __name__ == "__main__":

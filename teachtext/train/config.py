@@ -21,7 +21,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "ce": {},
     "ce+": {},
     "mmt": {"learning_rate": 5e-4, "width": 512},
-    TS2NET: {"epochs": 5, "learning_rate": 1e-4, "weight_decay": 0.2, "clip_norm": 1.0},
+    TS2NET: {"epochs": 5, "batch_size": 16, "learning_rate": 1e-4, "weight_decay": 0.2, "clip_norm": 1.0},
     ZERO_SHOT: {"qb_norm": False},
 }
 # Beside max-margin a distillation loss has weight 1, as in the paper. InfoNCE is far larger, and needs these.
@@ -103,7 +103,7 @@ class TrainConfig:
     matching: bool = option(True, "ts2net: weight frames by the query, in place of their mean.")
     gated: bool = option(True, "ts2net: bring the shift and the new layers in through gates that start at zero.")
     top_k: int = option(3, "ts2net: patches selected in each frame.", least=1)
-    backbone_rate: float = option(1e-6, "ts2net: the highest rate of pretrained weights; 0 freezes them.", least=0)
+    backbone_rate: float = option(1e-5, "ts2net: the highest rate of pretrained weights; 0 freezes them.", least=0)
 
     distill_loss: str = option(
         "huber",

@@ -60,11 +60,9 @@ def test_the_papers_recipe_has_no_gates_and_trains(bars):
     assert bars.workspace.evaluate("paper")[0]["videos"] == 8
 
 
-def test_a_frozen_backbone_with_nothing_new_stays_as_it_was(bars):
-    frozen = {"backbone_rate": 0.0, "shift": False, "selection": False}
-    bars.workspace.train("bars", name="still", **QUICK, **frozen)
-    first, *_, last = bars.workspace.runs.finished("still").history()["epochs"]
-    assert first["val"] == last["val"]
+def test_a_frozen_backbone_with_nothing_new_is_refused(bars):
+    with pytest.raises(InputError, match="nothing to train"):
+        bars.workspace.train("bars", name="still", backbone_rate=0.0, shift=False, selection=False, **QUICK)
 
 
 def test_extract_says_the_disk_that_tokens_take_before_it_starts(bars, workspace, clips, caplog, monkeypatch):
