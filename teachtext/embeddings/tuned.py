@@ -71,6 +71,6 @@ def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: st
 
 
 def _find(recipe: str, cache: Cache) -> list[tuple[str, dict[str, Any]]]:
-    folders = visible(cache.root / "encoders", KEY)
+    folders = [own for own in visible(cache.root / "encoders", KEY) if (own / "encoder.json").exists()]
     records = {folder.name: read_record(folder / "encoder.json", "encoder") for folder in folders}
     return [(revision, record["outcome"]) for revision, record in records.items() if record.get("recipe") == recipe]

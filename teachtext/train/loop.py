@@ -117,12 +117,14 @@ def _record(record: dict, step: Step, progress: Progress, validation: Examples |
 
 
 def epoch_batches(clip_of: Tensor, config: TrainConfig, random: np.random.Generator) -> list[Tensor]:
-    """Positions of captions, in shuffled batches of at least two.
+    """Positions of captions, in shuffled batches.
 
     Each round takes another caption of every clip. No batch spans two rounds, so none holds a clip twice.
     """
     counts = torch.bincount(clip_of).cpu().numpy()
-    first, cuts = random.integers(counts), list(range(config.batch_size, len(counts) - 1, config.batch_size))
+    first, size = random.integers(counts), config.batch_size
+    # A small remainder joins the batch before it. Alone, its statistics and its gradient would be mostly noise.
+    cuts = list(range(size, len(counts) - max(size // 2, 2) + 1, size))
     rounds = [random.permutation(counts.cumsum() - counts + (first + own) % counts) for own in range(config.rounds)]
     return [batch for own in rounds for batch in torch.from_numpy(own).to(clip_of.device).tensor_split(cuts)]
 

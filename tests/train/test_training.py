@@ -112,6 +112,12 @@ def test_without_validation_data_the_last_epoch_is_kept(workspace):
     assert (summary["best_epoch"], summary["val"]) == (3, None)
 
 
+@pytest.mark.parametrize(("clips", "sizes"), [(130, [64, 66]), (160, [64, 64, 32]), (20, [20])])
+def test_a_small_remainder_joins_the_batch_before_it(clips, sizes):
+    batches = loop.epoch_batches(torch.arange(clips), TrainConfig(), np.random.default_rng(0))
+    assert [len(batch) for batch in batches] == sizes
+
+
 @pytest.mark.parametrize("clips", [2, 4, 5, 9, 10])
 def test_an_epoch_draws_one_caption_of_each_clip_and_no_batch_of_one(clips):
     random = np.random.default_rng(clips)
