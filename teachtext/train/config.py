@@ -145,8 +145,8 @@ class TrainConfig:
             raise InputError(f"There is no training option {min(unknown)!r}. The options are: {', '.join(known)}.")
         given = {name: value for name, value in options.items() if value is not None}
         plain = cls(**given)
-        implied = {"distill_weight": DISTILL_WEIGHTS[plain.distill_loss] if plain.loss == "infonce" else 1.0}
-        return cls(**(MODELS[plain.model] | implied | with_schedule(given)))
+        weight = DISTILL_WEIGHTS[plain.distill_loss] if plain.loss == "infonce" else 1.0
+        return cls(**{**MODELS[plain.model], "distill_weight": weight, **with_schedule(given)})
 
 
 STUDENT_OPTIONS = tuple(spec.name for spec in fields(TrainConfig) if spec.metadata.get("student"))

@@ -93,7 +93,7 @@ def test_a_file_that_is_not_a_table_is_named_and_leaves_nothing(name, contents, 
     assert not list(cache.root.glob("encoders/*"))
 
 
-@pytest.mark.parametrize(("typed", "message"), [("glove", "glove:FILE"), ("w2v:nowhere.bin", "no file nowhere.bin")])
+@pytest.mark.parametrize(("typed", "message"), [("glove", "glove:FILE"), ("w2v:nowhere.bin", "no file .*nowhere.bin")])
 def test_a_table_needs_its_file(typed, message, cache):
     with pytest.raises(InputError, match=message):
         resolve_text(typed, None, cache)

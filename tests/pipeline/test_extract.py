@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from teachtext import Workspace
-from teachtext.base.errors import EncoderError, InputError, MissingFeaturesError
+from teachtext.base.errors import EncoderError, InputError
 from teachtext.base.files import text_key
 from teachtext.pipeline import video_task
 from tests import tiny
@@ -160,12 +160,12 @@ def test_the_manual_s_lines_read_the_cache_with_zarr_alone(workspace, clips, enc
     assert len(times) == len(found)
 
 
-def test_a_run_gets_its_own_features_for_new_videos(workspace, clips, encoders, first, tmp_path):
+def test_a_run_gets_its_own_features_for_new_videos(workspace, clips, encoders, first, tmp_path, caplog):
     workspace.train("d", name="run", epochs=1, width=4)
     tiny.write_video(clips.videos / "new.mp4", colour=(90, 10, 140))
     workspace.extract("d", frames=2)
-    with pytest.raises(MissingFeaturesError, match="teachtext extract d --run run"):
-        workspace.search("d", "purple", run="run")
+    workspace.search("d", "purple", run="run")
+    assert "teachtext extract d --run run" in caplog.text
     assert computed(workspace.extract("d", run="run")) == [0, 1, 0]
     assert computed(workspace.extract("other", videos=clips.videos, run="run")) == [0, 0]
     assert [len(workspace.search(name, "purple", run="run")) for name in ("d", "other")] == [7, 7]
