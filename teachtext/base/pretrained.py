@@ -8,8 +8,10 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from teachtext.base.cpu import fast_products
 from teachtext.base.devices import choose_device, encoder_dtype
 from teachtext.base.errors import EncoderError, some
 
@@ -37,14 +39,19 @@ class Frozen:
             setattr(model, name, None)
         # Only the products run in low precision. Norms and the residual stream stay in float32, for accuracy.
         for module in model.modules():
-            if isinstance(module, nn.Linear | nn.Conv2d | Conv1D):
+            if isinstance(module, nn.Linear | nn.Conv2d | nn.MultiheadAttention | Conv1D):
                 module.to(self.dtype)
-        self.model = model.eval().requires_grad_(False).to(self.device)
+            for name, child in module.named_children():
+                if isinstance(child, NewGELUActivation):  # The same formula, in one pass over memory in place of eight.
+                    setattr(module, name, nn.GELU("tanh"))
+        # The weights keep `requires_grad`. Without it, torch copies those of SigLIP's pooling head for every patch.
+        self.model = model.eval().to(self.device)
 
     @contextmanager
     def running(self) -> Iterator[Any]:
         """The model, ready to be called."""
-        with torch.inference_mode(), torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        low_precision = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+        with torch.inference_mode(), low_precision, fast_products():
             yield self.model
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from teachtext.base.cpu import fast_products, keep_freed_memory
 from teachtext.base.errors import TeachTextError
 from teachtext.base.pretrained import Frozen, load_tokenizer
 from teachtext.base.progress import progress_bar
@@ -18,12 +19,14 @@ from teachtext.embeddings.tuned import Tuning
 BATCHES_SORTED_TOGETHER = 50
 
 
+@fast_products()
 def tune(
     folder: Path, training: Sequence[str], validation: Sequence[str], tuning: Tuning, device: str
 ) -> tuple[Any, Any, dict[str, Any]]:
     """The model on the CPU, its tokenizer, and the history. It stops once validation perplexity rises."""
+    keep_freed_memory()
     tokenizer, frozen = load_tokenizer(folder), Frozen(folder, device, "float32")
-    model, end = frozen.model.requires_grad_(True), tokenizer.eos_token_id
+    model, end = frozen.model, tokenizer.eos_token_id
 
     def tokenized(texts: Sequence[str]) -> list[list[int]]:
         ids = tokenizer(list(texts), truncation=True, max_length=model.config.n_positions)["input_ids"] if texts else []

@@ -39,7 +39,7 @@ class PictureExpert:
             resample=int(processor.resample),
             clip_length=self.clip_length(),
         )
-        frames_per_batch = 256 if self.frozen.device.type == "cuda" else 8
+        frames_per_batch = 256 if self.frozen.device.type == "cuda" else 4
         self.batch_size = max(1, frames_per_batch // self.request.clip_length)
         mean, deviation = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0.0], [1.0])
         self.mean, self.deviation = (

@@ -16,6 +16,7 @@ from typing import Any
 from distributed import Event, Reschedule, get_worker
 from distributed.core import Status
 
+from teachtext.base.cpu import keep_freed_memory
 from teachtext.base.errors import EncoderError
 from teachtext.base.files import digest
 from teachtext.pipeline.compute import Compute
@@ -114,6 +115,7 @@ class Task:
 
     def __call__(self) -> Any:
         with _one_task_at_a_time:
+            keep_freed_memory()
             unload_encoders(keep=self.job.specs)
             if self.job.stopping and not _closing():
                 return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from teachtext.base.cpu import fast_products, keep_freed_memory
 from teachtext.base.devices import choose_device
 from teachtext.base.errors import InputError, TeachTextError
 from teachtext.datasets.catalog import Catalog
@@ -33,7 +34,9 @@ class Fit:
     runs: Runs
     cache: Cache
 
+    @fast_products()
     def __call__(self, device: str, stopping: Callable[[], bool]) -> None:
+        keep_freed_memory()
         run, splits = self.run, Splits(self.datasets.load(self.run.dataset, self.run.snapshot))
         seen = splits.seen(run, self.cache)
         for teacher in self.teachers:

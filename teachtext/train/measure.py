@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
+from teachtext.base.cpu import fast_products
 from teachtext.train.data import Examples
 from teachtext.train.metrics import merit, rank, summarize
 from teachtext.train.models.scorer import Scorer
@@ -13,6 +14,7 @@ from teachtext.train.scoring import Embedded
 from teachtext.train.tensors import Memory
 
 
+@fast_products()
 def ranks(model: Scorer, examples: Examples, memory: Memory, bank: Bank | None = None) -> tuple[Tensor, Tensor]:
     """Text-to-video and video-to-text ranks, with every caption as a query. A bank changes only the former."""
     embedded = Embedded.of(model, examples, memory)
