@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from teachtext.base.cpu import no_cycle_collection
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import KEY, checked_name, read_record, text_key, visible, write_record
 from teachtext.datasets.dataset import Dataset
@@ -87,6 +88,7 @@ class Catalog:
             )
         return read_record(self._folder(name) / "current.json", "dataset")["snapshot"]
 
+    @no_cycle_collection()
     def load(self, name: str, snapshot: str | None = None) -> Dataset:
         path = self._folder(name) / "snapshots" / f"{snapshot or self.current(name)}.json"
         return Dataset.from_json(name, read_record(path, "dataset"))

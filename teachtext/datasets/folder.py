@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from teachtext.base.errors import InputError, some
@@ -58,26 +59,28 @@ class VideoNames:
     """
 
     def __init__(self, folder: Path | str, names: Iterable[str], *, ids: bool = False) -> None:
-        self._prefix = _tidy(f"{folder}") + "/"
-        self._exact: dict[str, list[str]] = defaultdict(list)
-        self._caseless: dict[str, list[str]] = defaultdict(list)
-        self._ids: dict[str, list[str]] = defaultdict(list)
-        self._names = set(names)
+        self._prefix, self._names, self._by_id = _tidy(f"{folder}") + "/", set(names), ids
+
+    @cached_property
+    def _spellings(self) -> tuple[dict[str, list[str]], ...]:
+        """The names by their tidy path, by that in any letter case, and by their id."""
+        exact, caseless, ids = (defaultdict[str, list[str]](list) for _ in range(3))
         for name in sorted(self._names):
             tidy = _tidy(name)
             for form in {tidy, _stem(tidy)}:
-                self._exact[form].append(name)
-                self._caseless[form.casefold()].append(name)
-            if ids:
+                exact[form].append(name)
+                caseless[form.casefold()].append(name)
+            if self._by_id:
                 for form in {_id(tidy), _id(posixpath.basename(tidy))}:
-                    self._ids[form].append(name)
+                    ids[form].append(name)
+        return exact, caseless, ids
 
     def matches(self, reference: str) -> list[str]:
         """The videos that the reference could mean."""
         if reference in self._names:
             return [reference]
-        tidy = _tidy(reference).removeprefix(self._prefix)
-        return self._exact.get(tidy) or self._caseless.get(tidy.casefold()) or self._ids.get(_id(tidy), [])
+        tidy, (exact, caseless, ids) = _tidy(reference).removeprefix(self._prefix), self._spellings
+        return exact.get(tidy) or caseless.get(tidy.casefold()) or ids.get(_id(tidy), [])
 
     def resolve(self, reference: str) -> str | None:
         """The video that the reference means, or None. One that could mean several is an error."""

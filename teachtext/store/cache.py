@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
+from teachtext.base.cpu import no_cycle_collection
 from teachtext.base.errors import StorageError
 from teachtext.base.files import KEY, UNIQUE, read_record, text_key, visible, write_record
 from teachtext.store.segment import DamagedSegmentError, Rows, Segment, write_segment
@@ -25,10 +27,8 @@ class Feature:
     def __init__(self, folder: Path) -> None:
         self.folder, self.segments = folder, _open_segments(folder)
         # The oldest copy of an item wins, so that a later duplicate changes nobody's values.
-        self._places: dict[str, tuple[Segment, int]] = {}
         self.lengths: dict[str, int] = {}
         for segment in reversed(self.segments):
-            self._places.update((key, (segment, index)) for index, key in enumerate(segment.keys))
             self.lengths.update(zip(segment.keys, (segment.offsets[1:] - segment.offsets[:-1]).tolist(), strict=True))
         self.failed = {
             key: reason
@@ -37,6 +37,11 @@ class Feature:
             if key not in self.lengths
         }
         self.width: int = max((segment.width for segment in self.segments), default=0)
+
+    @cached_property
+    @no_cycle_collection()
+    def _places(self) -> dict[str, tuple[Segment, int]]:
+        return {key: (own, index) for own in reversed(self.segments) for index, key in enumerate(own.keys)}
 
     def missing(self, keys: Iterable[str]) -> list[str]:
         """The keys that are not yet extracted."""
