@@ -19,22 +19,18 @@ COLUMNS = ("work", "seconds", "api_seconds", "megabytes", "baseline", "ratio", "
 def benchmarks(videos, captions, random_weights):
     """Each benchmark's module and arguments."""
     gpu, weights = torch.cuda.is_available(), ["--random-weights"] * random_weights
-    counts = (512, 128) if gpu else (8, 4)
+    counts = (512, 128) if gpu else (16, 8)
+    captions, videos = ["--captions", captions] if captions else [], ["--videos", videos] if videos else []
     return [
         ["training_step"],
         *([["recipe"]] * gpu),
         ["ts2net_step"],
         ["ranks"],
-        [
-            "text_extraction",
-            *weights,
-            "--count",
-            50_000 if gpu else 2000,
-            *(["--captions", captions] if captions else []),
-        ],
-        ["video_extraction", *weights, "--count", counts[0], *(["--videos", videos] if videos else [])],
+        ["text_extraction", *weights, "--count", 50_000 if gpu else 2000, *captions],
+        ["video_extraction", *weights, "--count", counts[0], *videos],
         ["video_extraction", *weights, "--count", counts[1], "--height", 1080],
-        ["search"],
+        ["search", "zero-shot"],
+        ["search", "aligned"],
         ["scale"],
         ["memory"],
         *([] if random_weights else [["commands"]]),
@@ -44,13 +40,9 @@ def benchmarks(videos, captions, random_weights):
 def verdict(row):
     if not row.get("must"):
         return ""
-    return (
-        "goal met"
-        if row["ratio"] >= (row["goal"] or row["must"])
-        else "met"
-        if row["ratio"] >= row["must"]
-        else "MISSED"
-    )
+    if row["ratio"] < row["must"]:
+        return "MISSED"
+    return "goal met" if row["ratio"] >= (row["goal"] or row["must"]) else "met"
 
 
 @click.command(help=__doc__)

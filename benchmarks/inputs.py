@@ -14,23 +14,30 @@ MSRVTT_SPLITS = {"train": 6513, "val": 497, "test": 2990}
 ROWS_PER_SEGMENT = 16384
 
 
-def write_video(path, height=240, seconds=15, rate=30, seed=0):
-    """H.264 of a blotchy picture that drifts, with B-frames and x264's usual distance between key frames."""
+def write_video(path, height=240, seconds=15, rate=30, sound=False, seed=0):
+    """H.264 of a blotchy picture that drifts, with B-frames and x264's usual distance between key frames.
+
+    Its `sound` is noise.
+    """
     width, random = height * 16 // 9 // 16 * 16, np.random.default_rng(seed)
     planes = random.integers(16, 236, (height * 3 // 2 // 4, width // 4), np.uint8).repeat(4, 0).repeat(4, 1)
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=rate, width=width, height=height, options={"preset": "superfast"})
+        if sound:
+            track = container.add_stream("aac", rate=48000, layout="mono")
+            noise = av.AudioFrame.from_ndarray(random.random((1, seconds * 48000), np.float32) - 0.5, "fltp", "mono")
+            noise.rate = 48000
+            container.mux([*track.encode(noise), *track.encode()])
         for step in range(seconds * rate):
-            container.mux(
-                stream.encode(av.VideoFrame.from_ndarray(np.roll(planes, 2 * step, axis=1), format="yuv420p"))
-            )
+            frame = av.VideoFrame.from_ndarray(np.roll(planes, 2 * step, axis=1), format="yuv420p")
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
 
 
 def write_videos(folder, count, **shape):
-    """One encoded video, and copies that differ in a trailing MP4 `free` box, a thousand to a folder."""
+    """Copies of one video that differ in a trailing MP4 `free` box, a thousand to a folder."""
     first = write_video(folder / "first.mp4", **shape)
     data, names = first.read_bytes(), [f"{index // 1000}/{index}.mp4" for index in range(count)]
     first.unlink()

@@ -28,11 +28,9 @@ TEXTS = {name: ("tokens", width, 10) for name, width in zip(TEACHERS, (300, 1600
 @click.option("--epochs", default=100)
 def main(times, epochs):
     with tempfile.TemporaryDirectory() as folder:
-        fill(Workspace(folder, f"{folder}/cache"), "d", EXPERTS, TEXTS, times)
+        fill(workspace := Workspace(folder, f"{folder}/cache"), "d", EXPERTS, TEXTS, times)
         options = ["--recipe", "msrvtt/tt-ce+", "--optimizer", "adamw", "--epochs", epochs]
-        seconds, _ = whole_command(
-            "train", "d", "--name", "r", *options, "--workspace", folder, "--cache", f"{folder}/cache"
-        )
+        seconds, _ = whole_command(workspace, "train", "d", "--name", "r", *options)
     if (times, epochs) == (1, 100):
         report("The TT-CE+ recipe", "the authors' code on an H100", AUTHORS_SECONDS, seconds, (59 / 6, 59 / 2))
     else:

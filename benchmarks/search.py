@@ -1,19 +1,14 @@
-"""Search over 1,000,000 stored vectors beside one matrix-vector product, or for a 15-second event in a long video.
+"""Search over 1,000,000 stored vectors beside one matrix-vector product, or for a 15-second event in a long video."""
 
-python -m benchmarks.search zero-shot|aligned [--vectors N]    synthetic, in a temporary folder
-python -m benchmarks.search --event DATASET                    on the cached frames of a real dataset
-"""
-
-import argparse
 import statistics
 import tempfile
-import time
 from dataclasses import replace
 
+import click
 import numpy as np
 import torch
 
-from benchmarks.timing import record, report
+from benchmarks.timing import record, report, timed
 from teachtext import Workspace
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.files import text_key, write_record
@@ -29,12 +24,6 @@ CHECKPOINT = Checkpoint(location="synthetic", revision=text_key("synthetic"))
 # Word vectors stand in for the text tower, so that the time is the search's own.
 TEXT = replace(WORDS.spec(CHECKPOINT), modality="sentence")
 EXPERT = Spec(family="synthetic", version=1, modality="picture", checkpoint=CHECKPOINT)
-
-
-def processor_seconds(function):
-    began = time.process_time()
-    function()
-    return time.process_time() - began
 
 
 def add_videos(workspace, start, count, frames):
@@ -77,13 +66,13 @@ def speed(workspace, model, vectors):
     def files():
         return {(path, path.stat().st_mtime_ns) for path in (workspace.path / "indexes").rglob("*.safetensors")}
 
-    work = f"{model}, {len(videos) * each} vectors (processor seconds)"
-    seconds = processor_seconds(search)
+    work = f"{model}, {len(videos) * each} vectors"
+    seconds, _ = timed(search)
     record(
         f"{work}: building the index", seconds=seconds, gigabytes=sum(path.stat().st_size for path, _ in files()) / 1e9
     )
     cold = Workspace(workspace.path, workspace.cache.root)
-    record(f"{work}: opening it, with a first query", seconds=processor_seconds(lambda: search(cold)))
+    record(f"{work}: opening it, with a first query", seconds=timed(lambda: search(cold))[0])
 
     matrix, vector = np.full((vectors, WIDTH), 0.5, np.float32), np.ones(WIDTH, np.float32)
     sides = {
@@ -91,13 +80,13 @@ def speed(workspace, model, vectors):
         "NumPy's product": lambda: matrix @ vector,
         "torch's product": lambda: torch.mv(torch.from_numpy(matrix), torch.from_numpy(vector)),
     }
-    rounds = [[processor_seconds(side) for side in sides.values()] for _ in range(ROUNDS)]
+    rounds = [[timed(side)[0] for side in sides.values()] for _ in range(ROUNDS)]
     medians = [statistics.median(own) for own in zip(*rounds, strict=True)]
     report(f"{work}: a warm query", "one matrix-vector product", min(medians[1:]), medians[0], (1 / 2, 1 / 1.2))
 
     before = files()
     workspace.datasets.save(Dataset(name="many", videos=videos + add_videos(workspace, len(videos), ADDED, frames)))
-    seconds = processor_seconds(search)
+    seconds, _ = timed(search)
     record(f"{work}: a query after adding {ADDED} videos", seconds=seconds)
     if before - files():
         raise SystemExit("Adding videos changed stored segments.")
@@ -127,18 +116,17 @@ def event(workspace, name):
         print(f"  windows={windows}: in the top 10 for {len(hits)}, and at the right 15 seconds for {right}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model", nargs="?", choices=SHAPES, default="aligned")
-    parser.add_argument("--vectors", type=int, default=1_000_000)
-    parser.add_argument("--event", metavar="DATASET")
-    options = parser.parse_args()
+@click.command(help=__doc__)
+@click.argument("model", type=click.Choice(list(SHAPES)), default="aligned")
+@click.option("--vectors", default=1_000_000)
+@click.option("--event", "dataset", help="Search for events instead, in the cached frames of this real dataset.")
+def main(model, vectors, dataset):
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(folder, f"{folder}/cache")
-        if options.event:
-            event(workspace, options.event)
+        if dataset:
+            event(workspace, dataset)
         else:
-            speed(workspace, options.model, options.vectors)
+            speed(workspace, model, vectors)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ def peer(folder, texts):
 @click.option("--random-weights", is_flag=True)
 @click.option("--text", default="gpt2")
 @click.option("--count", default=2000, help="How many of the file's first captions to encode.")
-def main(captions, random_weights, text, count):
+@click.option("--precision", default="auto", help="That of teachtext. The peer runs in float32.")
+def main(captions, random_weights, text, count, precision):
     texts = [row.text for row in read_captions(captions)[:count]] if captions else sentences(count)
     work = f"{len(texts)} captions through {text}"
     with tempfile.TemporaryDirectory() as folder:
@@ -43,7 +44,7 @@ def main(captions, random_weights, text, count):
         weights = spec.checkpoint.folder(workspace.cache.fingerprints)
         peer(weights, ["warm up"])
         theirs, expected = timed(lambda: peer(weights, texts))
-        ours, _ = timed(lambda: workspace.extract("timed", text=text))
+        ours, _ = timed(lambda: workspace.extract("timed", text=text, precision=precision))
         found = dict(workspace.cache.open(spec).read([text_key(own) for own in texts]))
     require_same([found[position].values for position in range(len(texts))], expected)
     report(work, "sentence-transformers", theirs, ours, (2, 5) if torch.cuda.is_available() else (1, 2))

@@ -10,6 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from teachtext import Workspace
+
 ROWS_FILE = "TEACHTEXT_BENCH_ROWS"
 
 
@@ -24,15 +26,16 @@ def median_seconds(function: Callable, repeats: int, warm_ups: int = 1) -> float
     return statistics.median([timed(function)[0] for _ in range(warm_ups + repeats)][warm_ups:])
 
 
-def whole_command(*arguments: object, text: str = "") -> tuple[float, float]:
-    """The seconds and the peak megabytes of `teachtext ARGUMENTS` in a process of its own, with `text` as input."""
+def whole_command(workspace: Workspace, *arguments: object) -> tuple[float, float]:
+    """The seconds and the peak megabytes of `teachtext ARGUMENTS` in a process of its own."""
+    arguments = (*arguments, "--workspace", workspace.path, "--cache", workspace.cache.root)
     # A process inherits its parent's peak, so the command is started from a small one.
     script = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
     command = [sys.executable, "-c", script, sys.executable, "-m", "teachtext", *map(str, arguments)]
-    seconds, done = timed(lambda: subprocess.run(command, input=text, capture_output=True, text=True))
+    seconds, done = timed(lambda: subprocess.run(command, input="", capture_output=True, text=True))
     if done.returncode:
         raise SystemExit(done.stderr[-2000:])
     return seconds, float(done.stdout)

@@ -1,5 +1,6 @@
 """A TT-CE+ step at MSR-VTT's shape (262.7 M parameters, batch 64, 3 teachers), on random features."""
 
+from itertools import count
 from pathlib import Path
 
 import click
@@ -10,6 +11,7 @@ from torch.utils.data import DataLoader
 from benchmarks.plain_ce import PlainCE
 from benchmarks.timing import median_seconds, report
 from teachtext.base.checkpoints import Checkpoint
+from teachtext.base.cpu import fast_products, keep_freed_memory
 from teachtext.base.devices import choose_device
 from teachtext.store.spec import Spec
 from teachtext.train.architecture import Architecture, Input
@@ -53,7 +55,7 @@ def plain_stepper(plain, inputs, teachers, config, device):
     columns += [[teacher.texts[0].cpu(), teacher.videos[0].cpu()] for teacher in teachers]
     items = [[(first[index], second[index]) for first, second in columns] for index in range(VIDEOS)]
     loader = DataLoader(items, batch_size=config.batch_size, shuffle=True)
-    batches = (batch for _ in iter(int, 1) for batch in loader)
+    batches = (batch for _ in count() for batch in loader)
     optimizer = torch.optim.Adam(plain.parameters())
 
     def step():
@@ -89,7 +91,10 @@ def main(device, steps):
     theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
     del plain
     step = Step(model, examples, teachers, config)
-    ours = median_seconds(lambda: step(torch.randperm(VIDEOS)[: config.batch_size].to(device)).item(), steps, warm_ups)
+    keep_freed_memory()
+    with fast_products():  # As in a training run.
+        batches = (torch.randperm(VIDEOS, device=device)[: config.batch_size] for _ in count())
+        ours = median_seconds(lambda: step(next(batches)).item(), steps, warm_ups)
     report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours, (2, 3))
     if device.type == "cuda":
         report("The same", "the authors' code on an H100", AUTHORS_SECONDS, ours, (89.6 / 7, 89.6 / 3))

@@ -7,14 +7,15 @@ import csv
 import tempfile
 from pathlib import Path
 
-import av
 import click
 import numpy as np
 import torch
 import transformers
 
+from benchmarks.inputs import write_video
 from benchmarks.timing import median_seconds, report, require_same
 from teachtext import Workspace
+from teachtext.base.cpu import fast_products, keep_freed_memory
 from teachtext.base.devices import choose_device
 from teachtext.experts.decode import decode
 from teachtext.experts.requests import FrameRequest
@@ -28,23 +29,17 @@ from teachtext.train.step import Step
 from teachtext.train.tensors import Memory, Padded
 from tests import tiny
 
-FRAMES, SECONDS, RATE = 12, 15, 3
+FRAMES = 12
 CAPTION = "a man in a red car talks to a woman and a small dog"
 
 
 def write_inputs(folder, count):
-    """A checkpoint, captions, and videos at MSR-VTT's size and length, thinned to 3 frames a second."""
+    """A checkpoint, captions, and videos at MSR-VTT's size and length."""
     config = transformers.CLIPConfig(text_config={**tiny.TOKEN_IDS, "eos_token_id": 0})
     parts = tiny.tokenizer("$A <s>"), transformers.CLIPImageProcessorPil()
     tiny.save(folder / "clip", transformers.CLIPModel, config, *parts)
-    (folder / "videos").mkdir()
     for number in range(count):
-        picture = np.random.default_rng(number).integers(0, 256, (15, 20, 3), np.uint8).repeat(16, 0).repeat(16, 1)
-        with av.open(str(folder / f"videos/{number}.mp4"), "w") as container:
-            stream = container.add_stream("libx264", rate=RATE, width=320, height=240)
-            for step in range(SECONDS * RATE):
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, step, axis=1))))
-            container.mux(stream.encode())
+        write_video(folder / f"videos/{number}.mp4", seed=number)
     with (folder / "captions.csv").open("w", newline="") as file:
         rows = [[number, f"{CAPTION} {number}", "train"] for number in range(count)]
         csv.writer(file).writerows([["video", "caption", "split"], *rows])
@@ -112,7 +107,9 @@ def main(device, batch_size, steps):
             whole.optimizer.update(loss)
             return loss.item()
 
-        theirs, ours = median_seconds(papers_step, steps), median_seconds(lambda: cached(batch).item(), steps)
+        keep_freed_memory()
+        with fast_products():  # Both sides get what a training run sets.
+            theirs, ours = median_seconds(papers_step, steps), median_seconds(lambda: cached(batch).item(), steps)
         report(
             f"TS2-Net step of {batch_size} videos on {device}", "the whole backbone from files", theirs, ours, (4, None)
         )

@@ -42,9 +42,9 @@ def peer(name, weights, paths):
     return rows
 
 
-def parts_alone(workspace, specs, paths):
+def parts_alone(workspace, specs, paths, precision):
     """The seconds to decode on one core, and to load the models and encode what was decoded."""
-    loading, experts = timed(lambda: [load_expert(spec, workspace.cache) for spec in specs])
+    loading, experts = timed(lambda: [load_expert(spec, workspace.cache, "auto", precision) for spec in specs])
     decoding, samples = timed(lambda: [own for path in paths for own in decode(path, [e.request for e in experts])])
 
     def encode():
@@ -67,7 +67,8 @@ def has_square_pixels(path):
 @click.option("--height", default=240, help="Of the synthetic videos, which last 15 s.")
 @click.option("--count", default=8, help="How many videos to take.")
 @click.option("--random-weights", is_flag=True)
-def main(videos, height, count, random_weights):
+@click.option("--precision", default="auto", help="That of teachtext. The peer runs in float32.")
+def main(videos, height, count, random_weights, precision):
     with tempfile.TemporaryDirectory() as name:
         workspace, chosen = Workspace(folder := Path(name), Path(name, "cache")), Path(name, "videos")
         if videos:
@@ -84,11 +85,11 @@ def main(videos, height, count, random_weights):
         for own in weights.items():
             peer(*own, paths[:1])
         theirs, expected = timed(lambda: [peer(*own, paths) for own in weights.items()])
-        ours, _ = timed(lambda: workspace.extract("timed", videos=chosen, experts=experts))
+        ours, _ = timed(lambda: workspace.extract("timed", videos=chosen, experts=experts, precision=precision))
         specs, keys = workspace.datasets.pins("timed").experts, [v.key for v in workspace.datasets.load("timed").videos]
         for own, rows in zip(experts, expected, strict=True):
             require_same([found.values for _, found in sorted(workspace.cache.open(specs[own]).read(keys))], rows)
-        decoding, encoding = parts_alone(workspace, specs.values(), paths)
+        decoding, encoding = parts_alone(workspace, specs.values(), paths, precision)
     gpu, decoding = torch.cuda.is_available(), decoding / len(os.sched_getaffinity(0))
     work = f"{len(paths)} {'given' if videos else f'{height}p'} videos through three experts"
     report(work, "decord and the processors", theirs, ours, (5, 10) if gpu else (1.3, 2))

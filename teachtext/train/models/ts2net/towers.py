@@ -91,7 +91,8 @@ class PictureTower(nn.Module):
             tokens = tokens + block.mlp(block.layer_norm2(tokens))
         tokens = self.norm(tokens)
         if not self.is_clip:
-            return self.head(tokens), tokens
+            # Unless the tokens lie patch by patch in memory, torch copies a frozen head's weights for every patch.
+            return self.head(tokens.transpose(0, 1).contiguous().transpose(0, 1)), tokens
         tokens = self.head(tokens)
         return tokens[:, 0], tokens[:, 1:]
 
