@@ -39,7 +39,7 @@ def fast_products() -> Iterator[None]:
     """
     import torch
 
-    matmul = torch.backends.mkldnn.matmul
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = matmul.fp32_precision
     if torch.cpu._is_avx512_supported() and not torch.cpu._is_amx_tile_supported():
         matmul.fp32_precision = "bf16"

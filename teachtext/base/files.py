@@ -27,6 +27,7 @@ FORMATS = {
     "index": 1,
     "bundle": 1,
 }
+SAVE_SECONDS = 40.0  # How often long work is saved.
 KEY_BYTES = 16
 # What text_key and unique_name give. Listings go by these, so that nobody else's files are read or deleted.
 KEY = "[0-9a-f]{32}"

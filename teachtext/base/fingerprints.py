@@ -6,15 +6,25 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from teachtext.base.files import KEY, KEY_BYTES, UNIQUE, read_record, text_key, unique_name, visible, write_record
+from teachtext.base.files import (
+    KEY,
+    KEY_BYTES,
+    SAVE_SECONDS,
+    UNIQUE,
+    read_record,
+    text_key,
+    unique_name,
+    visible,
+    write_record,
+)
 from teachtext.base.progress import progress_bar
 
 CHANGED = "the file changed while it was read; run extract again once it is complete"
 FILES_AT_ONCE = 256
-SAVE_SECONDS = 40.0
 
 Stamp = tuple[int, int, int]
 
@@ -77,13 +87,20 @@ def fingerprint(
     return found, unread
 
 
-def changed_since_hashing(folder: str, name: str, memory: Path) -> bool:
-    """Whether a file has gone or been touched since the folder's last record. False if either cannot be seen."""
+def changed_since_hashing(folder: str, name: str, key: str, memory: Path) -> bool:
+    """Whether a file has gone, or may no longer have this key. False if its folder or its record cannot be seen."""
+    records = memory / text_key(folder)
+    known = _remembered(records, tuple(visible(records))).get(name)
     try:
-        hashed = (memory / text_key(folder)).stat().st_mtime_ns
-        return stamp_of(f"{folder}/{name}")[2] > hashed
+        return known is not None and known != [key, list(stamp_of(f"{folder}/{name}"))]
     except OSError:
-        return (memory / text_key(folder)).is_dir() and os.path.isdir(folder)
+        return os.path.isdir(folder)
+
+
+@lru_cache(maxsize=1)
+def _remembered(records: Path, listing: tuple[Path, ...]) -> dict[str, list]:
+    """A record never changes, so the same listing means the same content."""
+    return _read_records(records)
 
 
 def merge_records(memory: Path) -> None:

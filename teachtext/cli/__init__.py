@@ -7,27 +7,17 @@ from teachtext.cli import cache, demo, exchange, features, models, search
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="teachtext")
-@click.option("--workspace", hidden=True)
-@click.option("--cache", hidden=True)
-def main(**places: str | None) -> None:
+def main() -> None:
     """Find videos from a sentence.
 
     Start with `extract`, then `search`. With captions, `train` or `distill` a model and `evaluate` it.
     """
 
 
-main.commands = {
-    str(command.name): command
-    for command in (
-        *(
-            features.extract,
-            models.tune_text,
-            features.download,
-            features.status,
-            exchange.import_,
-            exchange.export,
-            cache.cache,
-        ),
-        *(models.train, models.distill, models.sweep, models.evaluate, *search.COMMANDS, demo.demo),
-    )
-}
+for command in (
+    *(features.extract, models.tune_text, features.download, features.status),
+    *(exchange.import_, exchange.export, cache.cache),
+    *(models.train, models.distill, models.sweep, models.evaluate),
+    *(search.search, search.serve, search.report, demo.demo),
+):
+    main.add_command(command)

@@ -116,9 +116,7 @@ def _open(workspace: str | None, cache: str | None) -> "Workspace":
 
     logger = logging.getLogger("teachtext")
     logger.handlers, logger.level = [_Notes()], logging.INFO
-    # --workspace and --cache may also stand before the command's name.
-    before = click.get_current_context().find_root().params
-    return Workspace(workspace or before.get("workspace"), cache or before.get("cache"))
+    return Workspace(workspace, cache)
 
 
 def _read_config(context: click.Context, parameter: click.Parameter, file: Any) -> None:

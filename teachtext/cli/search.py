@@ -78,6 +78,3 @@ def serve(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 def report(workspace: "Workspace", runs: tuple[str, ...], **options: Any) -> Any:
     """Write one HTML file with the results of runs, their curves, and what their teachers changed."""
     return workspace.report(*runs, **options)
-
-
-COMMANDS = [search, serve, report]

@@ -27,10 +27,12 @@ class Pins:
         return {f"{kind}/{name}": spec for kind, specs in vars(self).items() for name, spec in specs.items()}
 
     def without(self, names: Sequence[str]) -> "Pins":
-        """Less the features with these names or labels. A name takes an aligned expert together with its tower."""
+        """Less the features with these names or labels. An aligned expert and its tower go together."""
         labels = self.labelled()
         if unknown := [name for name in names if name not in {*labels, *self.experts, *self.text}]:
             raise InputError(f"The dataset has no feature {unknown[0]!r} to drop. It has: {some(labels, 20)}.")
+        pairs = [name for name in self.aligned() + self.backbones() if {f"experts/{name}", f"text/{name}"} & {*names}]
+        names = [*names, *pairs]
         return Pins(
             *(
                 {name: spec for name, spec in specs.items() if name not in names and f"{kind}/{name}" not in names}

@@ -67,6 +67,7 @@ FAMILIES = [
         encoder="teachtext.embeddings.tokens:TokenEncoder",
         model_types=(*MASKED_TYPES, "openai-gpt"),
     ),
+    SENTENCES,  # Last, so that a model's type alone never chooses it.
 ]
 
 
@@ -98,10 +99,10 @@ def resolve_text(request: str, dataset: Dataset, cache: Cache) -> Spec:
         choices = ", ".join([*PRESETS, OWN_WORDS, *(f"{table}:FILE" for table in TABLES)])
         raise InputError(f"There is no text embedding {request!r}. Use {choices}, hf:ORG/MODEL or hf:FOLDER.")
     checkpoint = pin(PRESETS.get(request, location), cache.fingerprints)
-    return text_spec(checkpoint, cache)
+    return checkpoint_spec(checkpoint, cache)
 
 
-def text_spec(checkpoint: Checkpoint, cache: Cache) -> Spec:
+def checkpoint_spec(checkpoint: Checkpoint, cache: Cache) -> Spec:
     """The spec that runs a pinned transformers or sentence-transformers checkpoint."""
     families = [SENTENCES] if "modules.json" in checkpoint.files else FAMILIES
     return family_for(checkpoint, families, cache).spec(checkpoint)
@@ -118,4 +119,4 @@ def family_for(checkpoint: Checkpoint, families: list[Family], cache: Cache) -> 
 
 
 def load_text_encoder(spec: Spec, cache: Cache, device: str = "auto", precision: str = "auto") -> TextEncoder:
-    return encoder_class(spec, [*FAMILIES, SENTENCES])(spec, cache, device, precision)
+    return encoder_class(spec, FAMILIES)(spec, cache, device, precision)

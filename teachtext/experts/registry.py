@@ -10,7 +10,7 @@ from teachtext.base.checkpoints import Checkpoint, pin, pin_files
 from teachtext.base.errors import EncoderError, InputError
 from teachtext.datasets.catalog import PICTURE_TOKENS
 from teachtext.embeddings.registry import PRESETS as TEXT_PRESETS
-from teachtext.embeddings.registry import family_for, text_spec
+from teachtext.embeddings.registry import checkpoint_spec, family_for
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Family, Spec, encoder_class
@@ -147,7 +147,7 @@ def pin_ocr(cache: Cache) -> Checkpoint:
 
 
 def _words_embedding(cache: Cache) -> Spec:
-    return text_spec(pin(WORDS_EMBEDDING, cache.fingerprints), cache)
+    return checkpoint_spec(pin(WORDS_EMBEDDING, cache.fingerprints), cache)
 
 
 def load_expert(spec: Spec, cache: Cache, device: str = "auto", precision: str = "auto") -> Expert:

@@ -28,12 +28,31 @@ def choose_pins(
     frozen_blocks: int | None = None,
 ) -> Pins:
     """Hub revisions stay pinned unless `refresh` is set. Local weights are followed as their files change."""
+    pins = _experts(before, cache, experts, frames, refresh, frozen_blocks)
+    typed = {feature_name(request): request for request in text}
+    if len(typed) < len(set(text)):
+        raise InputError(f"--text names two files for one embedding ({', '.join(text)}). Give one file for each.")
+    for name in dict.fromkeys([*before.text, *typed]):
+        if name in pins.text:
+            continue
+        spec = before.text.get(name)
+        if spec is None or typed.get(name, name) != name:
+            spec = text_spec(typed[name], dataset, cache, refresh)
+        elif request := _request_again(name, spec, name in typed, refresh):
+            spec = text_spec(request, dataset, cache, refresh)
+        pins.text[name] = spec
+    return pins
+
+
+def _experts(
+    before: Pins, cache: Cache, experts: Sequence[str], frames: int | None, refresh: bool, frozen_blocks: int | None
+) -> Pins:
+    """The experts, with the text towers that they bring along."""
     if frames is None:
         pinned = (spec.settings["frames"] for spec in before.experts.values() if "frames" in spec.settings)
         frames = next(pinned, DEFAULT_FRAMES)
     if not 1 <= frames <= MAX_FRAMES:
         raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}.")
-
     pins = Pins({}, {})
     for name in dict.fromkeys([*before.experts, *experts]):
         spec = before.experts.get(name)
@@ -55,19 +74,6 @@ def choose_pins(
                 pins.experts[name], pins.text[name] = cut(spec, frozen, cache)
     if frozen_blocks is not None and not pins.backbones():
         raise InputError("--frozen-blocks is for cached tokens. Add --experts siglip-tokens, or leave it out.")
-
-    typed = {feature_name(request): request for request in text}
-    if len(typed) < len(set(text)):
-        raise InputError(f"--text names two files for one embedding ({', '.join(text)}). Give one file for each.")
-    for name in dict.fromkeys([*before.text, *typed]):
-        if name in pins.text:
-            continue
-        spec = before.text.get(name)
-        if spec is None or typed.get(name, name) != name:
-            spec = text_spec(typed[name], dataset, cache, refresh)
-        elif request := _request_again(name, spec, name in typed, refresh):
-            spec = text_spec(request, dataset, cache, refresh)
-        pins.text[name] = spec
     return pins
 
 

@@ -2,11 +2,10 @@
 
 import time
 
+from teachtext.base.files import SAVE_SECONDS
 from teachtext.store.cache import Cache
 from teachtext.store.segment import SEGMENT_BYTES, Rows
 from teachtext.store.spec import Spec
-
-SAVE_SECONDS = 40.0
 
 
 class SegmentWriter:

@@ -12,10 +12,10 @@ from teachtext.base.checkpoints import pin_files
 from teachtext.base.errors import StorageError
 from teachtext.base.files import read_record, staged, unique_name, write_record
 from teachtext.datasets.dataset import Dataset, Video
-from teachtext.search.index import Index, segment_paths
+from teachtext.search.index import Index, index_paths
 from teachtext.search.model import Model
 from teachtext.search.searcher import Searcher
-from teachtext.search.segment import Segment
+from teachtext.search.segment import IndexSegment
 from teachtext.search.vectors import write_vectors
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
@@ -86,7 +86,7 @@ def open_bundle(folder: Path, device: torch.device) -> Searcher:
         cache=cache,
         memory=Memory(device, folder),
     )
-    segments = [segment for path in segment_paths(folder / "index") if (segment := Segment.open(path, model))]
+    segments = [segment for path in index_paths(folder / "index") if (segment := IndexSegment.open(path, model))]
     if len(segments) != record["segments"] or (not bank and "whole.offsets" in segments[0].tensors):
         raise StorageError(remedy)
     videos = [Video(*own) for own in record["videos"]]

@@ -18,7 +18,7 @@ from teachtext.base.files import UNIQUE, unique_name, visible
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.dataset import Clip, Dataset, Video
 from teachtext.search.model import Model
-from teachtext.search.segment import Segment
+from teachtext.search.segment import IndexSegment
 from teachtext.search.views import embedded_parts
 from teachtext.store.cache import Feature
 from teachtext.train.data import Loader
@@ -37,18 +37,18 @@ ABANDONED_SECONDS = 3600
 class Index:
     """`left_out` names the videos that the model cannot score."""
 
-    segments: list[Segment]
+    segments: list[IndexSegment]
     left_out: list[str]
 
 
-def segment_paths(folder: Path) -> list[Path]:
+def index_paths(folder: Path) -> list[Path]:
     return visible(folder, rf"{UNIQUE}\.safetensors")
 
 
 def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) -> Index:
     """The index in `folder`, after embedding the videos that it lacks. Where it cannot be written, it is in memory."""
     lacking = {video.key: video for video in dataset.videos if video.key}
-    opened = {path: Segment.open(path, model) for path in segment_paths(folder)}
+    opened = {path: IndexSegment.open(path, model) for path in index_paths(folder)}
     kept = {}
     for path, segment in opened.items():
         if segment and len(live := lacking.keys() & segment.keys) >= (1 - slack) * len(segment.keys):
@@ -56,7 +56,7 @@ def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) 
             for key in live:
                 del lacking[key]
     small = [path for path, segment in kept.items() if segment.size < SMALL_BYTES]
-    merged = [Segment.joined([kept.pop(path).tensors for path in small], model)] if len(small) > MOST_SMALL else []
+    merged = [IndexSegment.joined([kept.pop(path).tensors for path in small], model)] if len(small) > MOST_SMALL else []
     segments, unusable = [*kept.values(), *_store(folder, model, iter(merged))], {""}
     if lacking:
         features, usable = _usable(model, dataset, list(lacking.values()), needed=not segments)
@@ -93,7 +93,7 @@ def _usable(model: Model, dataset: Dataset, videos: Sequence[Video], needed: boo
     return features, usable
 
 
-def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterator[Segment]:
+def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterator[IndexSegment]:
     parts: list[dict[str, Tensor]] = []
     size, began = 0, time.monotonic()
     with progress_bar("indexing", len(videos), "video") as bar:
@@ -102,13 +102,13 @@ def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterat
             size += sum(own.nbytes for own in part.values())
             bar.update(len(part["keys"]))
             if size >= SEGMENT_BYTES or time.monotonic() - began > SAVE_SECONDS:
-                yield Segment.joined(parts, model)
+                yield IndexSegment.joined(parts, model)
                 parts, size, began = [], 0, time.monotonic()
         if parts:
-            yield Segment.joined(parts, model)
+            yield IndexSegment.joined(parts, model)
 
 
-def _store(folder: Path, model: Model, segments: Iterator[Segment]) -> Iterator[Segment]:
+def _store(folder: Path, model: Model, segments: Iterator[IndexSegment]) -> Iterator[IndexSegment]:
     for segment in segments:
         path = folder / f"{unique_name()}.safetensors"
         try:
@@ -118,7 +118,7 @@ def _store(folder: Path, model: Model, segments: Iterator[Segment]) -> Iterator[
             yield segment
             yield from segments
         else:
-            yield Segment.open(path, model) or segment  # Mapped, it needs no memory of its own.
+            yield IndexSegment.open(path, model) or segment  # Mapped, it needs no memory of its own.
 
 
 def remove(paths: list[Path], folder: Path) -> None:

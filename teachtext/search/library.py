@@ -16,8 +16,7 @@ from teachtext.base.fingerprints import stamp_of
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.bundle import open_bundle
-from teachtext.search.index import SLACK, remove, updated
-from teachtext.search.index import segment_paths as index_paths
+from teachtext.search.index import SLACK, index_paths, remove, updated
 from teachtext.search.model import Model
 from teachtext.search.searcher import Searcher
 from teachtext.store.cache import Cache, segment_paths

@@ -12,7 +12,7 @@ from teachtext.base.fingerprints import changed_since_hashing
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.index import Index
 from teachtext.search.model import Model
-from teachtext.search.segment import RANKED, Segment
+from teachtext.search.segment import RANKED
 from teachtext.search.views import WINDOW_SECONDS
 from teachtext.train.models.scorer import Embedding
 from teachtext.train.qbnorm import Hubness
@@ -27,7 +27,8 @@ class Searcher:
     def __init__(self, model: Model, index: Index, dataset: Dataset) -> None:
         self.model, self.index, self.dataset, device = model, index, dataset, model.memory.device
         self._firsts = [0, *accumulate(len(segment.keys) for segment in index.segments)]
-        self.names, self._copies = _names(index.segments, dataset)
+        self._keys = [key for segment in index.segments for key in segment.keys]
+        self.names, self._copies = _names(self._keys, dataset)
         live = torch.tensor([name is not None for name in self.names])
         self._live_count = int(live.sum())
         self._blocks: list[Embedding] = []
@@ -74,7 +75,7 @@ class Searcher:
                     "window": None if start is None else [start, start + WINDOW_SECONDS],
                     "qb_norm": bank.beta if bank else None,
                     "plain_score": plain_score,
-                    "stale": changed_since_hashing(folder, name, model.cache.fingerprints),
+                    "stale": changed_since_hashing(folder, name, self._keys[video], model.cache.fingerprints),
                 }
                 for video, start, time, score, plain_score in zip(chosen.tolist(), starts, times, *figures, strict=True)
                 for name in (self.names[video], *self._copies.get(video, ()))
@@ -129,9 +130,8 @@ class Searcher:
         return dict(zip(names, weights[0].tolist(), strict=True))
 
 
-def _names(segments: Sequence[Segment], dataset: Dataset) -> tuple[list[str | None], dict[int, list[str]]]:
+def _names(keys: Sequence[str], dataset: Dataset) -> tuple[list[str | None], dict[int, list[str]]]:
     """Each stored video's name, or None if it has gone or is stored twice; and the names of identical files."""
-    keys = [key for segment in segments for key in segment.keys]
     positions = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
     names: list[str | None] = [None] * len(keys)
     copies: dict[int, list[str]] = {}

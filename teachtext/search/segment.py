@@ -19,7 +19,7 @@ from teachtext.train.weights import save_tensors
 RANKED = ("whole", "window")
 
 
-class Segment:
+class IndexSegment:
     """`tensors` holds the videos' "keys", and the embeddings "whole.N", "window.N" and "moment.N".
 
     Windows and moments lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a

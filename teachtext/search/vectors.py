@@ -18,7 +18,7 @@ from teachtext.train.data import Loader
 from teachtext.train.models.aligned import FRAME_SHARPNESS, Aligned
 from teachtext.train.models.mixtures import Mixture
 from teachtext.train.models.scorer import Embedding
-from teachtext.train.scoring import embed_texts, select
+from teachtext.train.scoring import select
 
 TEXTS_AT_ONCE = 256
 
@@ -89,12 +89,13 @@ def _scoring(model: Model, videos: list[Embedding]) -> tuple[bool, str]:
     return True, EXACT
 
 
+@torch.no_grad()
 def _cached_captions(model: Model, dataset: Dataset) -> Iterator[Embedding]:
     if dataset.texts:
         loader = Loader(model.cache, model.architecture, model.memory, dataset.name, model.run)
         queries = loader.queries([Clip(Video("", ""), captions=tuple(dataset.texts))])
-        parts = (own.split(TEXTS_AT_ONCE) for own in embed_texts(model.scorer, queries, model.memory))
-        yield from zip(*parts, strict=True)
+        for index in queries.text_of.split(min(TEXTS_AT_ONCE, *(rows.batch_size for rows in queries.texts))):
+            yield model.scorer.encode_text(queries.take(index))
 
 
 def _write(folder: Path, name: str, count: int, parts: Iterable[tuple[Tensor, Embedding]], exact: bool) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss, normalize
+from torch.nn.functional import huber_loss
 
 from teachtext.train.config import TrainConfig
 
@@ -89,10 +89,15 @@ def relational_loss(student: Sequence[Tensor], teachers: Sequence[Sequence[Tenso
 
 def _relations(vectors: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     """(B, B) distances over their mean, and the (B, B, B) cosines of the angles at the first index."""
-    sides = (vectors[None] - vectors[:, None]) * (real[None] & real[:, None])[..., None]  # (B, B, D)
-    distances, directions = sides.norm(dim=2), normalize(sides, dim=2, eps=1e-6)
-    mean = distances.sum() / (distances > 0).sum().clamp(min=1)
-    return distances / mean.clamp(min=TINY), directions @ directions.mT
+    # Inner products give both without the (B, B, D) differences. They cancel for near vectors, hence float64.
+    gram = vectors.double() @ vectors.double().T
+    sides = gram[None] - gram[:, :, None] - gram[:, None] + gram.diagonal()[:, None, None]  # <j - i, k - i>
+    squares = sides.diagonal(dim1=1, dim2=2)
+    apart = real[None] & real[:, None] & (squares > TINY)
+    lengths = squares.clamp(min=TINY).sqrt()
+    distances, inverse = lengths * apart, apart / lengths
+    mean = distances.sum() / apart.sum().clamp(min=1)
+    return (distances / mean.clamp(min=TINY)).float(), (sides * inverse[:, :, None] * inverse[:, None]).float()
 
 
 def _mean(scores: Tensor, present: Tensor) -> Tensor:

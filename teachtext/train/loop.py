@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from teachtext.base.errors import TeachTextError
+from teachtext.base.files import SAVE_SECONDS
 from teachtext.base.progress import progress_bar
 from teachtext.store.cache import Cache
 from teachtext.train.config import TrainConfig
@@ -22,8 +23,6 @@ from teachtext.train.scoring import Embedded
 from teachtext.train.step import Step
 from teachtext.train.tensors import Memory
 from teachtext.train.weights import Progress, load_state, save_bank, save_state, save_tensors
-
-SAVE_SECONDS = 40.0
 
 
 def train(

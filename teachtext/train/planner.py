@@ -148,10 +148,9 @@ class Planner:
 
     def _named_run(self, name: str, student: Run) -> Run | None:
         """The run of that name or, if the name was trained with --seeds, the one with the student's seed."""
-        runs = {*self.planned, *self.runs.names()} - {student.name}
-        for own in (name, f"{name}-seed{student.config.seed}"):
-            if own in runs:
-                return self.planned[own][0] if own in self.planned else self.runs.finished(own)
+        for candidate in (name, f"{name}-seed{student.config.seed}"):
+            if candidate != student.name and (candidate in self.planned or self.runs.has(candidate)):
+                return self.planned[candidate][0] if candidate in self.planned else self.runs.finished(candidate)
         return None
 
     def _teacher(self, name: str, request: Request, student: Run) -> Run:
@@ -184,9 +183,8 @@ class Planner:
     def _own_teacher(self, label: str, request: Request) -> Run:
         """An identical run that exists or is planned, or else a new one."""
         run = self._run(request)
-        if same := [
-            own for own in (*self._stored, *(own for own, _ in self.planned.values())) if own.identity == run.identity
-        ]:
+        known = (*self._stored, *(planned for planned, _ in self.planned.values()))
+        if same := [other for other in known if other.address == run.address]:
             run = max(same, key=lambda own: own.finished)
         else:
             label = "".join(letter if letter.isalnum() else "-" for letter in label.rstrip("/").rpartition("/")[2])

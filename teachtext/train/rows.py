@@ -17,8 +17,6 @@ def part_of(rows: Rows, clip: Clip, modality: str) -> Rows:
     if not clip.start and clip.end is None:
         return rows
     if rows.times is None:
-        if clip.start == clip.end:  # Search asks about single moments, and this expert holds at all of them.
-            return rows
         raise InputError(
             f"A caption of {clip.video.name} has a start or an end, but an imported expert has no times to select by. "
             "Import it again with --rate, or leave it out with --experts."

@@ -1,5 +1,6 @@
 """Runs on disk. Nothing here imports torch, so that listing them is quick."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -52,6 +53,7 @@ class Run:
     teachers: dict[str, str] = field(default_factory=dict)  # Each teacher's identity, by its name.
     series: str = ""  # Equal for runs that differ only in their seeds and those of their teachers.
     recipe: str | None = None
+    recorded_as: str = ""  # Its identity when it began, which outlasts the addition of new options.
 
     @property
     def name(self) -> str:
@@ -78,12 +80,17 @@ class Run:
         return self.weights_path.exists()
 
     @cached_property
-    def identity(self) -> str:
+    def address(self) -> str:
         """Equal for runs that give the same model, whatever they are called."""
         return digest(self.traits())
 
+    @property
+    def identity(self) -> str:
+        """The address under which its students know it."""
+        return self.recorded_as or self.address
+
     def traits(self) -> dict[str, Any]:
-        """What the identity covers, by the names under which a user would look for a difference."""
+        """What the address covers, by the names under which a user would look for a difference."""
         options = {
             name: own for name, own in asdict(self.config).items() if self.teachers or name not in STUDENT_OPTIONS
         }
@@ -159,18 +166,22 @@ class Runs:
     def names(self) -> list[str]:
         return [path.name for path in visible(self.root) if (path / "run.json").exists()]
 
+    def has(self, name: str) -> bool:
+        return "/" not in name and os.path.exists(self.root / name / "run.json")
+
     def all(self) -> list[Run]:
         return [self._read(name) for name in self.names()]
 
     def seeds(self, name: str) -> list[str]:
         """The run of this name, or else those that `--seeds` made under it."""
-        names = self.names()
-        made = {int(match[1]): own for own in names if (match := re.fullmatch(rf"{re.escape(name)}-seed(\d+)", own))}
-        return [name] if name in names or not made else [made[seed] for seed in sorted(made)]
+        if self.has(name):
+            return [name]
+        matches = (re.fullmatch(rf"{re.escape(name)}-seed(\d+)", other) for other in self.names())
+        return [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))] or [name]
 
     def finished(self, name: str) -> Run:
         """A run that is ready to be used."""
-        if name not in self.names():
+        if not self.has(name):
             raise InputError(
                 f"There is no run {name!r} in {self.root} (runs: {some(self.names(), 10)}). "
                 "Make one with teachtext train or teachtext distill."
@@ -185,7 +196,7 @@ class Runs:
         if not (run.folder / "run.json").exists():
             with staged(run.folder) as temporary:
                 record = {name: value for name, value in asdict(run).items() if name != "folder"}
-                write_record(temporary / "run.json", "run", record, indent=2)
+                write_record(temporary / "run.json", "run", {**record, "recorded_as": run.identity}, indent=2)
                 write_record(temporary / "videos.json", "run", {kind: sorted(own) for kind, own in vars(seen).items()})
         self.stored(run)
 

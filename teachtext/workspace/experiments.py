@@ -69,19 +69,12 @@ class Experiments(Base):
 
         A name that `seeds` was given stands for all its runs. `ranks` is a CSV file to write each query's rank to.
         """
-        names = [own for given in runs for name in split_names(given) for own in self.runs.seeds(name)]
-        if not names:
-            raise InputError("No run is named. Give at least one: teachtext status lists them.")
+        names = self._run_names(runs)
         baseline = self.runs.seeds(against) if against else []
         if ranks and user_path(ranks).exists() and not _holds_ranks(user_path(ranks)):
             raise InputError(f"{ranks} exists, and is not a file of ranks. Give --ranks the name of a new file.")
         evaluations, evaluators = self._evaluations([*names, *baseline], dataset, split, device, qb_norm)
-        from teachtext.train.compare import compare
-
-        results = compare(evaluations, min(baseline, default=None))
-        zero_shot = {evaluator.dataset.snapshot: self._zero_shot(evaluator) for evaluator in evaluators}
-        for result, evaluation in zip(results, evaluations, strict=True):
-            result["zero_shot"] = zero_shot[evaluation.dataset.snapshot]
+        results = self._compare(evaluations, evaluators, min(baseline, default=None))
         if ranks:
             rows = (
                 (result["run"], clip.video.name, clip.start, clip.end, caption, rank)
@@ -99,6 +92,24 @@ class Experiments(Base):
         self.cache.register(self.path)
         with spreader(where, self.path) as spread:
             return train(requests, data, self.datasets, self.cache, self.runs, spread)
+
+    def _run_names(self, runs: Sequence[Names]) -> list[str]:
+        names = [seeded for given in runs for name in split_names(given) for seeded in self.runs.seeds(name)]
+        if not names:
+            raise InputError("No run is named. Give at least one: teachtext status lists them.")
+        return names
+
+    def _compare(
+        self, evaluations: "Sequence[Evaluation]", evaluators: "Sequence[Evaluator]", against: str | None
+    ) -> list[dict[str, Any]]:
+        """A result for each evaluation, with its difference from the baseline and its dataset's zero-shot row."""
+        from teachtext.train.compare import compare
+
+        results = compare(evaluations, against)
+        zero_shot = {evaluator.dataset.snapshot: self._zero_shot(evaluator) for evaluator in evaluators}
+        for result, evaluation in zip(results, evaluations, strict=True):
+            result["zero_shot"] = zero_shot[evaluation.dataset.snapshot]
+        return results
 
     def _evaluations(
         self, names: Sequence[str], dataset: str | None, split: str, device: str, qb_norm: bool = True

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import staged, user_path
 from teachtext.train.runs import Run
-from teachtext.workspace.base import Location, Names, split_names
+from teachtext.workspace.base import Location, Names
 from teachtext.workspace.experiments import Experiments
 
 if TYPE_CHECKING:
@@ -29,10 +29,8 @@ class Reporting(Experiments):
         device: str = "auto",
     ) -> dict[str, Any]:
         """Score runs as `evaluate` does, with the students' teachers and baselines, and write one HTML file."""
-        names = [own for given in runs for name in split_names(given) for own in self.runs.seeds(name)]
+        names = self._run_names(runs)
         baselines, target = self.runs.seeds(against) if against else [], user_path(to)
-        if not names:
-            raise InputError("No run is named. Give at least one: teachtext status lists them.")
         if target.exists() and not _is_report(target):
             raise InputError(f"{to} exists, and is not a report. Give --to the name of a new file.")
         # A student's baselines are scored on its videos, whatever the dataset was when they began.
@@ -42,7 +40,6 @@ class Reporting(Experiments):
         )
         from teachtext.search.report.findings import overlap, run_of
         from teachtext.search.report.page import render
-        from teachtext.train.compare import compare
 
         evaluator_of = {own.dataset.snapshot: own for own in evaluators}
         scored = {(run_of(own).name, own.dataset.snapshot): own for own in named}
@@ -60,10 +57,7 @@ class Reporting(Experiments):
         rivals = [own for own in firsts if own.dataset is named[0].dataset]
         evaluations = list(scored.values())
         untaught = next((own.changes.baseline for own in studies if own.changes), None)
-        results = compare(evaluations, min(baselines, default=untaught))
-        zero_shot = {snapshot: self._zero_shot(own) for snapshot, own in evaluator_of.items()}
-        for result, evaluation in zip(results, evaluations, strict=True):
-            result["zero_shot"] = zero_shot[evaluation.dataset.snapshot]
+        results = self._compare(evaluations, evaluators, min(baselines, default=untaught))
         page = render(evaluations, results, studies, overlap(rivals) if len(rivals) > 1 and not studies else None)
         with staged(target) as temporary:
             temporary.write_text(page, "utf-8", "backslashreplace")

@@ -107,7 +107,7 @@ class Searching(Base):
             from teachtext.pipeline.exchange import export_features
 
             return export_features(self.datasets, self.cache, name, feature, target)
-        if name not in self.runs.names() and not self.datasets.has(name):
+        if not self.runs.has(name) and not self.datasets.has(name):
             raise InputError(
                 f"There is no run or dataset {name!r} (runs: {some(self.runs.names(), 10)}; "
                 f"datasets: {some(self.datasets.names(), 10)}). Give one of those."
@@ -116,7 +116,7 @@ class Searching(Base):
             raise InputError(f"A bundle is a folder, and {to} names a file. Give a folder, or name a --feature.")
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise InputError(f"{target} exists already. Delete it, or give another path.")
-        run = self.runs.finished(name) if name in self.runs.names() else None
+        run = self.runs.finished(name) if self.runs.has(name) else None
         if dataset and not run:
             raise InputError(f"--dataset goes with a run, and {name!r} is a dataset. Leave --dataset out.")
         sentences = None if queries is None else _checked(queries)

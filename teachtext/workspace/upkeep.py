@@ -1,6 +1,7 @@
 """Look at a workspace, and look after its cache."""
 
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,9 @@ class Upkeep(Base):
         """Merge small segments into fewer files."""
         return upkeep.compact(self.cache)
 
-    def cache_prune(self, *, delete: bool = False, forget: Sequence[Location] = ()) -> dict[str, Any]:
+    def cache_prune(self, *, delete: bool = False, forget: Location | Sequence[Location] = ()) -> dict[str, Any]:
         """List, or delete, the features that no dataset or run uses in any workspace that shares the cache."""
-        gone = {user_path(path) for path in forget}
+        gone = {user_path(path) for path in ([forget] if isinstance(forget, str | PathLike) else forget)}
 
         def users() -> list[Path]:
             return [path for path in self.cache.workspaces() if path not in gone or (path / "datasets").exists()]

@@ -233,3 +233,9 @@ def test_the_commands_print_a_table_or_json_or_one_message(tmp_path):
     assert "3 items" in run(export, "d", "--feature", "rgb", "--to", tmp_path / "b.h5").stdout
     refused = run(export, "d", "--feature", "flow", "--to", tmp_path / "c")
     assert (refused.exit_code, "Use one of: experts/rgb" in refused.stderr) == (1, True)
+
+
+def test_videos_of_one_name_in_several_folders_are_not_taken_for_features(workspace, tmp_path):
+    ids = [f"{folder}/{number}.mp4" for folder in ("cats", "dogs") for number in range(2)]
+    workspace.import_("d", hdf5(tmp_path / "a.h5", dict.fromkeys(ids, TABLE[0])))
+    assert sorted(video.name for video in workspace.datasets.load("d").videos) == ids

@@ -171,8 +171,9 @@ def test_a_run_gets_its_own_features_for_new_videos(workspace, clips, encoders, 
     assert [len(workspace.search(name, "purple", run="run")) for name in ("d", "other")] == [7, 7]
 
 
-def test_a_dropped_encoder_is_no_longer_computed(workspace, encoders, first):
-    workspace.extract("d", experts=encoders.dinov2, drop=encoders.siglip)
+@pytest.mark.parametrize("prefix", ["", "experts/", "text/"])
+def test_a_dropped_encoder_is_no_longer_computed(workspace, encoders, first, prefix):
+    workspace.extract("d", experts=encoders.dinov2, drop=prefix + encoders.siglip)
     assert list(workspace.extract("d")["features"]) == [f"experts/{encoders.dinov2}"]
 
 

@@ -60,6 +60,8 @@ def test_search_needs_no_captions_and_follows_the_folder(workspace, clips, encod
     tiny.write_video(clips.videos / "blue.mp4")
     assert {own["video"] for own in workspace.search("d", "anything") if own["stale"]} == {"red.mp4", "blue.mp4"}
     assert "blue.mp4, red.mp4. To search them as they are, run: teachtext extract d" in caplog.text
+    workspace.extract("d", dry_run=True)  # This hashes the new bytes, and encodes nothing.
+    assert {own["video"] for own in workspace.search("d", "anything") if own["stale"]} == {"red.mp4", "blue.mp4"}
     workspace.extract("d")
     assert not any(own["stale"] for own in workspace.search("d", "anything"))
     assert {own["video"] for own in workspace.search("d", "anything")} == {own.name for own in clips.videos.iterdir()}

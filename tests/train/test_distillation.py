@@ -107,6 +107,13 @@ def test_a_batch_that_no_teacher_can_score_teaches_nothing(batch, name):
     assert not scores.grad.any()
 
 
+def test_identical_captions_give_the_relational_loss_no_angle_and_no_large_gradient():
+    torch.manual_seed(0)
+    student, teacher = ([torch.randn(4, 768)[[0, 0, 1, 2]].requires_grad_() for _ in "tv"] for _ in range(2))
+    relational_loss(student, [teacher], torch.ones(1, 4, dtype=torch.bool)).backward()
+    assert all(0 < vectors.grad.abs().max() < 1 for vectors in student)
+
+
 def test_the_relational_loss_equals_its_formula():
     torch.manual_seed(0)
     student, *teachers = [[torch.randn(5, width, requires_grad=True) for _ in "tv"] for width in (3, 4, 6)]

@@ -16,6 +16,7 @@ from teachtext.store.segment import ABSENT, Rows
 from teachtext.train import loop, step, tensors
 from teachtext.train.config import TrainConfig
 from teachtext.train.rows import part_of
+from teachtext.train.runs import Run
 from tests.synthetic import EXPERTS, QUICK, fill, resplit, spec
 
 CHANCE = 22  # The geometric mean of a random ranking of 20 videos.
@@ -145,6 +146,13 @@ def test_distill_trains_the_teachers_that_it_lacks_and_reuses_the_rest(workspace
     second = workspace.distill("toy", name="second", text="words", distill_weight=2, **QUICK)
     assert second["teachers"] == first["teachers"]
     assert workspace.runs.names() == sorted([*before, "second"])
+
+
+def test_a_student_keeps_its_teachers_when_a_later_version_adds_an_option(workspace, toy, monkeypatch):
+    first, traits = workspace.distill("toy", name="student", teachers="pieces", **QUICK), Run.traits
+    monkeypatch.setattr(Run, "traits", lambda run: {**traits(run), "--new": 0})
+    monkeypatch.setattr(loop, "train", pytest.fail)
+    assert workspace.distill("toy", name="student", teachers="pieces", **QUICK) == first
 
 
 def test_a_step_is_taught_the_scores_of_its_own_captions_and_videos(workspace, toy, monkeypatch):

@@ -16,7 +16,7 @@ import numpy as np
 
 from teachtext.base.errors import InputError, some
 from teachtext.datasets.annotations import read_list
-from teachtext.datasets.folder import find_files
+from teachtext.datasets.folder import EXTENSIONS, find_files
 from teachtext.datasets.pickles import as_text, read_pickle
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".hickle", ".hkl")
@@ -158,10 +158,14 @@ def _entries(
             item = array(name)
             return item[()], array(times)[()] if times else getattr(item, "attrs", {}).get("times")
 
-    members = [name.rpartition("/")[2] for name in names if "/" in name and name.rpartition("/")[2] not in TIMES]
+    members = [name.rpartition("/")[2] for name in names if "/" in name]
+    members = [member for member in members if member not in TIMES and not member.lower().endswith(EXTENSIONS)]
     if not key and members and 2 * len(set(members)) <= len(members):
         if len(set(members)) > 1:
-            raise InputError(f"Each group of {path} holds {some(sorted(set(members)))}. Choose one with --key.")
+            raise InputError(
+                f"Each group of {path} holds {some(sorted(set(members)))}. Choose one with --key. If these are "
+                "videos in folders, end their names with their file extension."
+            )
         key = members[0]
     entries: dict[str, Entry] = {}
     for name in names:
