@@ -43,13 +43,13 @@ class Architecture:
 
     @property
     def pins(self) -> Pins:
-        return Pins(*({own.name: own.spec for own in inputs} for inputs in (self.experts, self.texts)))
+        return Pins(*({source.name: source.spec for source in inputs} for inputs in (self.experts, self.texts)))
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
         texts, experts = (
-            tuple(Input(**{**own, "spec": Spec.from_json(own["spec"])}) for own in record[kind])
+            tuple(Input(**{**fields, "spec": Spec.from_json(fields["spec"])}) for fields in record[kind])
             for kind in ("texts", "experts")
         )
         return cls(**{**record, "texts": texts, "experts": experts})

@@ -83,10 +83,14 @@ class Chooser:
         frames = self.pins.experts[name].settings.get("frames", FRAME_VECTORS)
         return Architecture(
             model=ALIGNED,
-            texts=tuple(self._input("text", own) for own in [name, *sorted({*texts} - {name})]),
+            texts=tuple(self._input("text", text) for text in [name, *sorted({*texts} - {name})]),
             experts=(
                 self._input("experts", name, keep="frames", max_rows=frames),
-                *(self._input("experts", own, keep="unit-mean") for own in self._learnable(experts) if own != name),
+                *(
+                    self._input("experts", expert, keep="unit-mean")
+                    for expert in self._learnable(experts)
+                    if expert != name
+                ),
             ),
         )
 
@@ -133,7 +137,7 @@ class Chooser:
             settings |= {"layers": config.layers, "heads": MMT_HEADS, "tokens": config.video_tokens}
         # In order of width, experts of one shape are neighbours and share a batched product.
         chosen = sorted(
-            (self._expert(name, config) for name in self._learnable(experts)), key=lambda own: own.pooled_width
+            (self._expert(name, config) for name in self._learnable(experts)), key=lambda expert: expert.pooled_width
         )
         return Architecture(
             model=config.model, texts=inputs, experts=tuple(chosen), width=config.width, settings=settings
@@ -160,7 +164,7 @@ class Chooser:
                 f"For another model, run: teachtext extract {self.dataset} --experts siglip"
             )
         counts = {name: self.feature("experts", name).coverage(self.training) for name in experts or self.experts}
-        unlearnable = [name for name, own in counts.items() if own["cached"] + own["missing"] < 2]
+        unlearnable = [name for name, coverage in counts.items() if coverage["cached"] + coverage["missing"] < 2]
         if len(unlearnable) == len(counts) or (experts and unlearnable):
             raise MissingFeaturesError(
                 f"Fewer than two training videos of {self.dataset!r} have these experts ({some(unlearnable)}). "
@@ -187,15 +191,15 @@ class Chooser:
             return self._input("experts", name, keep="timed", max_rows=1 + max(SPREAD_ROWS, config.video_tokens))
         if modality not in SEQUENCES:
             return self._input("experts", name)
-        rows, clusters = (own[SEQUENCES.index(modality)] for own in (config.max_rows, config.expert_clusters))
+        rows, clusters = (option[SEQUENCES.index(modality)] for option in (config.max_rows, config.expert_clusters))
         shape = {"keep": "first", "max_rows": rows} if rows else {"keep": "spread", "max_rows": SPREAD_ROWS}
         return self._input("experts", name, clusters=clusters, ghosts=config.expert_ghosts, **shape)
 
     def _fusion(self, texts: Sequence[Input], fuse: str) -> dict[str, Any]:
         """Embeddings that share a tokeniser are joined token by token, and others after pooling."""
-        if fuse == "mean" and len({own.pooled_width for own in texts}) > 1:
-            widths = ", ".join(f"{own.name} pools to {own.pooled_width}" for own in texts)
+        if fuse == "mean" and len({text.pooled_width for text in texts}) > 1:
+            widths = ", ".join(f"{text.name} pools to {text.pooled_width}" for text in texts)
             raise InputError(f"--fuse mean needs text embeddings of one width ({widths}). Use --fuse concat.")
-        first, *others = (self.feature("text", own.name).lengths for own in texts)
+        first, *others = (self.feature("text", text.name).lengths for text in texts)
         same_tokens = all(first.get(key, length) == length for other in others for key, length in other.items())
-        return {"fuse": fuse, "by_token": same_tokens and len({own.clusters for own in texts}) == 1}
+        return {"fuse": fuse, "by_token": same_tokens and len({text.clusters for text in texts}) == 1}

@@ -21,12 +21,12 @@ def compare(evaluations: Sequence[Evaluation], against: str | None = None) -> li
 
     Runs that differ only in their seeds are one series. The baseline is that of the run `against`, or the first.
     """
-    summaries, series = [own.summary() for own in evaluations], _series(evaluations)
+    summaries, series = [evaluation.summary() for evaluation in evaluations], _series(evaluations)
     names = [[summaries[index]["run"] for index in members] for members in series]
-    baseline = next((position for position, own in enumerate(names) if against in own), 0)
+    baseline = next((position for position, runs in enumerate(names) if against in runs), 0)
     for position, members in enumerate(series):
         spread = {way: _spread([summaries[index][way] for index in members]) for way in ("t2v", "v2t")}
-        sides = ([evaluations[index] for index in own] for own in (members, series[baseline]))
+        sides = ([evaluations[index] for index in side] for side in (members, series[baseline]))
         found = None if position == baseline else difference(*sides)
         for index in members:
             summaries[index]["series"] = {"name": _label(names[position]), "runs": names[position], **spread}
@@ -40,14 +40,14 @@ def difference(ours: Sequence[Evaluation], theirs: Sequence[Evaluation]) -> dict
     It is a paired bootstrap: both sides are measured on the same resampled videos, and a video brings all its
     captions with their ranks. It does not cover the luck of the seeds. None if the sides' queries differ.
     """
-    if any(own.clips != ours[0].clips for own in (*ours, *theirs)):
+    if any(run.clips != ours[0].clips for run in (*ours, *theirs)):
         log.warning(
             "%s was scored on other videos than the baseline, so it gets no difference.", ours[0].summary()["run"]
         )
         return None
     _, video_of = np.unique([clip.video.name for clip in ours[0].clips for _ in clip.captions], return_inverse=True)
     sizes = np.bincount(video_of)
-    hits = np.array([[np.bincount(video_of, own.t2v.numpy() <= k) for k in COMPARED] for own in (*ours, *theirs)])
+    hits = np.array([[np.bincount(video_of, run.t2v.numpy() <= k) for k in COMPARED] for run in (*ours, *theirs)])
 
     def differences(counts: np.ndarray) -> np.ndarray:
         """(V, R) counts of each video in R samples, to (metrics, R)."""
@@ -57,7 +57,7 @@ def difference(ours: Sequence[Evaluation], theirs: Sequence[Evaluation]) -> dict
 
     random, even = np.random.default_rng(0), np.full(len(sizes), 1 / len(sizes))
     draws = (random.multinomial(len(sizes), even, RESAMPLES_AT_ONCE).T for _ in range(RESAMPLES // RESAMPLES_AT_ONCE))
-    low, high = np.percentile(np.hstack([differences(own.astype(float)) for own in draws]), [2.5, 97.5], axis=1)
+    low, high = np.percentile(np.hstack([differences(draw.astype(float)) for draw in draws]), [2.5, 97.5], axis=1)
     rows = np.column_stack([differences(np.ones((len(sizes), 1))), low, high]).tolist()
     names = [*(f"R@{k}" for k in COMPARED), "geomean"]
     return {name: dict(zip(("value", "low", "high"), row, strict=True)) for name, row in zip(names, rows, strict=True)}
@@ -67,11 +67,11 @@ def _series(evaluations: Sequence[Evaluation]) -> list[list[int]]:
     """Positions of the evaluations, series by series. A seed that comes again starts a new one."""
     series: dict[tuple, list[int]] = {}
     seen: list[tuple] = []
-    for index, own in enumerate(evaluations):
-        assert own.run is not None
-        key = own.run.series, own.dataset.snapshot
-        series.setdefault((key, seen.count((key, own.run.config.seed))), []).append(index)
-        seen.append((key, own.run.config.seed))
+    for index, evaluation in enumerate(evaluations):
+        assert evaluation.run is not None
+        key = evaluation.run.series, evaluation.dataset.snapshot
+        series.setdefault((key, seen.count((key, evaluation.run.config.seed))), []).append(index)
+        seen.append((key, evaluation.run.config.seed))
     return list(series.values())
 
 
@@ -79,8 +79,8 @@ def _spread(runs: list[dict[str, float]]) -> dict[str, dict[str, float | None]]:
     """Each metric's mean and sample deviation. One run has no deviation."""
     values = {name: np.array([run[name] for run in runs]) for name in runs[0]}
     return {
-        name: {"mean": float(own.mean()), "deviation": float(own.std(ddof=1)) if len(own) > 1 else None}
-        for name, own in values.items()
+        name: {"mean": float(sample.mean()), "deviation": float(sample.std(ddof=1)) if len(sample) > 1 else None}
+        for name, sample in values.items()
     }
 
 

@@ -38,7 +38,7 @@ class Gallery:
         kept = self.present.nonzero()[:, 0]
         if not len(kept):
             return Gallery([], [], kept.bool())
-        experts = [own.select(kept) for own in self.experts]
+        experts = [expert.select(kept) for expert in self.experts]
         return Gallery([self.clips[index] for index in kept.tolist()], experts, self.present[kept])
 
     def left_out(self) -> list[str]:
@@ -61,7 +61,7 @@ class Queries:
 
     def take(self, index: Tensor) -> list[Padded]:
         """The distinct texts at these positions."""
-        return [own.take(index) for own in self.texts]
+        return [text.take(index) for text in self.texts]
 
 
 @dataclass(frozen=True)
@@ -107,14 +107,16 @@ class Loader:
             failed.update(feature.failed)
             experts.append(self._ragged(expert, feature, keys, clips))
         whole = torch.tensor([key not in failed for key in keys], device=self.memory.device)
-        return Gallery(clips, experts, whole & (torch.stack([own.lengths for own in experts]) > 0).any(dim=0))
+        return Gallery(clips, experts, whole & (torch.stack([ragged.lengths for ragged in experts]) > 0).any(dim=0))
 
     def queries(self, clips: Sequence[Clip]) -> Queries:
         positions: dict[str, int] = {}
         text_of = [positions.setdefault(caption, len(positions)) for clip in clips for caption in clip.captions]
         keys, texts, cut = [text_key(caption) for caption in positions], [], set[str]()
         for text, feature in zip(self.architecture.texts, self.text_features, strict=True):
-            if missing := [repr(own) for own, key in zip(positions, keys, strict=True) if not feature.lengths.get(key)]:
+            if missing := [
+                repr(caption) for caption, key in zip(positions, keys, strict=True) if not feature.lengths.get(key)
+            ]:
                 raise self._missing(text, "captions", missing)
             texts.append(self._ragged(text, feature, keys))
             cut.update(key for key in keys if text.keep in ("first", "ends") and feature.lengths[key] > text.max_rows)
@@ -123,16 +125,16 @@ class Loader:
             texts, torch.tensor(text_of, device=device), torch.repeat_interleave(counts).to(device), len(cut)
         )
 
-    def _ragged(self, own: Input, feature: Feature, keys: list[str], clips: Sequence[Clip] | None = None) -> Ragged:
-        if own.spec.modality in (PICTURE_TOKENS, TEXT_TOKENS):
-            return Streamed(own, feature, keys, clips, self.memory.device)
-        room = np.array([kept_shape(own, feature.lengths.get(key, 0))[0] for key in keys], np.int64)
+    def _ragged(self, source: Input, feature: Feature, keys: list[str], clips: Sequence[Clip] | None = None) -> Ragged:
+        if source.spec.modality in (PICTURE_TOKENS, TEXT_TOKENS):
+            return Streamed(source, feature, keys, clips, self.memory.device)
+        room = np.array([kept_shape(source, feature.lengths.get(key, 0))[0] for key in keys], np.int64)
         starts, lengths = room.cumsum() - room, np.zeros_like(room)
-        shape = max(int(room.sum()), 1), kept_shape(own, 1)[1]
-        values = self.memory.zeros(shape, torch.half if own.keep in ("first", "spread", "timed") else torch.float)
+        shape = max(int(room.sum()), 1), kept_shape(source, 1)[1]
+        values = self.memory.zeros(shape, torch.half if source.keep in ("first", "spread", "timed") else torch.float)
         array = values.numpy()
         for position, rows in feature.read(keys):
-            kept = keep_rows(own, part_of(rows, clips[position], own.spec.modality) if clips else rows)
+            kept = keep_rows(source, part_of(rows, clips[position], source.spec.modality) if clips else rows)
             if len(kept):
                 array[starts[position] : starts[position] + len(kept)] = kept
                 lengths[position] = len(kept)
@@ -140,12 +142,12 @@ class Loader:
             self.memory.place(values), torch.from_numpy(starts), torch.from_numpy(lengths), self.memory.device
         )
 
-    def _missing(self, own: Input, kind: str, names: list[str]) -> MissingFeaturesError:
+    def _missing(self, source: Input, kind: str, names: list[str]) -> MissingFeaturesError:
         remedy = f"Run: teachtext extract {self.dataset}" + (f" --run {self.run}" if self.run else "")
-        if own.spec.is_imported:
+        if source.spec.is_imported:
             remedy = "They were imported: import a file that has them all, and train on that."
         return MissingFeaturesError(
-            f"{len(names)} {kind} of {self.dataset!r} lack the {own.name} features that this model reads, such as "
+            f"{len(names)} {kind} of {self.dataset!r} lack the {source.name} features that this model reads, such as "
             f"{some(names, 2)}. {remedy}"
         )
 

@@ -29,23 +29,23 @@ def denoise(
     scales = [_scale(teacher, queries.text_of) if config.rescale else (0.0, 1.0) for teacher in teachers]
 
     def scores(rows: slice, columns: slice) -> Tensor:
-        own = [
+        tiles = [
             (teacher.scores(queries.text_of[rows], columns) - mean) / deviation
             for teacher, (mean, deviation) in zip(teachers, scales, strict=True)
         ]
-        return aggregate(torch.stack(own), present[:, columns], config.aggregate).masked_fill(~known[columns], -1e4)
+        return aggregate(torch.stack(tiles), present[:, columns], config.aggregate).masked_fill(~known[columns], -1e4)
 
     ranks = rank(scores, queries.clip_of, len(clips))[0]
     best = ranks.new_full((len(clips),), torch.inf).scatter_reduce(0, queries.clip_of, ranks, "amin")
     kept = (ranks <= best.clamp(min=config.denoise)[queries.clip_of]) | ~known[queries.clip_of]
     captions = ((clip, caption) for clip in clips for caption in clip.captions)
     dropped = [
-        {"video": clip.video.name, "caption": caption, "rank": own}
-        for (clip, caption), own, keep in zip(captions, ranks.tolist(), kept.tolist(), strict=True)
+        {"video": clip.video.name, "caption": caption, "rank": place}
+        for (clip, caption), place, keep in zip(captions, ranks.tolist(), kept.tolist(), strict=True)
         if not keep
     ]
     fewer = replace(queries, text_of=queries.text_of[kept], clip_of=queries.clip_of[kept])
-    return replace(examples, queries=fewer), sorted(dropped, key=lambda own: -own["rank"])
+    return replace(examples, queries=fewer), sorted(dropped, key=lambda record: -record["rank"])
 
 
 def _scale(teacher: Embedded, text_of: Tensor) -> tuple[Tensor, Tensor]:

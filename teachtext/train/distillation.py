@@ -68,7 +68,7 @@ def kl(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
     """The divergence of the student's softmax from the target's, averaged over rows and over columns."""
     total = logits.new_zeros(())
     for axis, count in ((1, len(logits)), (0, known.sum().clamp(min=1))):
-        ours, theirs = (own.masked_fill(~known, -FAR).log_softmax(dim=axis) for own in (logits, target))
+        ours, theirs = (scores.masked_fill(~known, -FAR).log_softmax(dim=axis) for scores in (logits, target))
         total = total + (theirs.exp() * (theirs - ours) * known).sum() / count
     return total / 2
 
@@ -80,9 +80,9 @@ def relational_loss(student: Sequence[Tensor], teachers: Sequence[Sequence[Tenso
     """
     total, videos = torch.zeros((), device=present.device), present.all(dim=0)
     for side, real in enumerate((torch.ones_like(videos), videos)):
-        ours, *theirs = (_relations(own[side], real) for own in (student, *teachers))
+        ours, *theirs = (_relations(vectors[side], real) for vectors in (student, *teachers))
         for term, weight in enumerate((1, 2)):
-            target = torch.stack([own[term] for own in theirs]).mean(dim=0)
+            target = torch.stack([relations[term] for relations in theirs]).mean(dim=0)
             total = total + weight * huber_loss(ours[term], target)
     return total
 

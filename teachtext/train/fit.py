@@ -77,11 +77,11 @@ class Fit:
         if cut := examples.queries.cut:
             share = 100 * cut / len(examples.queries.texts[0])
             log.info("%.1f%% of the training captions are cut to --max-tokens %d.", share, run.config.max_tokens)
-        for own, feature in zip(run.architecture.experts, loader.features, strict=True):
+        for expert, feature in zip(run.architecture.experts, loader.features, strict=True):
             lengths = [feature.lengths[clip.video.key] for clip in examples.gallery.clips]
-            if own.keep == "first" and (cut := sum(length > own.max_rows for length in lengths)):
+            if expert.keep == "first" and (cut := sum(length > expert.max_rows for length in lengths)):
                 log.info(
-                    "%s is cut to --max-rows in %.1f%% of the training videos.", own.name, 100 * cut / len(lengths)
+                    "%s is cut to --max-rows in %.1f%% of the training videos.", expert.name, 100 * cut / len(lengths)
                 )
         validation, _ = loader.examples(splits.validation, "validation")
         if validation is None or len(validation.gallery.clips) < 2:

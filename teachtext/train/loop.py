@@ -109,9 +109,9 @@ def _record(record: dict, step: Step, progress: Progress, validation: Examples |
     """Add an epoch to the history, and keep its weights if they are the best so far."""
     if validation:
         record["val"] = summarize(ranks(step.model, validation, memory)[0])
-        if step.config.keep_best and all(merit(record["val"]) >= merit(own["val"]) for own in progress.history):
+        if step.config.keep_best and all(merit(record["val"]) >= merit(past["val"]) for past in progress.history):
             progress.best_epoch = record["epoch"]
-            progress.best_weights = {name: own.clone() for name, own in step.model.state_dict().items()}
+            progress.best_weights = {name: tensor.clone() for name, tensor in step.model.state_dict().items()}
     progress.history.append(record)
 
 
@@ -124,8 +124,8 @@ def epoch_batches(clip_of: Tensor, config: TrainConfig, random: np.random.Genera
     first, size = random.integers(counts), config.batch_size
     # A small remainder joins the batch before it. Alone, its statistics and its gradient would be mostly noise.
     cuts = list(range(size, len(counts) - max(size // 2, 2) + 1, size))
-    rounds = [random.permutation(counts.cumsum() - counts + (first + own) % counts) for own in range(config.rounds)]
-    return [batch for own in rounds for batch in torch.from_numpy(own).to(clip_of.device).tensor_split(cuts)]
+    rounds = [random.permutation(counts.cumsum() - counts + (first + turn) % counts) for turn in range(config.rounds)]
+    return [batch for order in rounds for batch in torch.from_numpy(order).to(clip_of.device).tensor_split(cuts)]
 
 
 def _seed(seed: int, device: torch.device) -> None:

@@ -29,7 +29,7 @@ def choose_bank(model: Scorer, training: Examples, validation: Examples, memory:
     plain, _, *normalized = _rank(
         embedded, validation, bank.hubness_at(BETAS, model, embedded.videos, _ids(validation))
     )
-    merits = [merit(summarize(own)) for own in (plain, *normalized)]
+    merits = [merit(summarize(t2v)) for t2v in (plain, *normalized)]
     best = merits.index(max(merits))
     return replace(bank, beta=BETAS[best - 1]) if best else None
 
@@ -44,5 +44,5 @@ def _rank(embedded: Embedded, examples: Examples, hubs: Sequence[Hubness]) -> tu
         lambda rows, columns: embedded.scores(queries.text_of[rows], columns),
         queries.clip_of,
         len(examples.gallery.clips),
-        adjustments=[own.normalize for own in hubs],
+        adjustments=[hubness.normalize for hubness in hubs],
     )

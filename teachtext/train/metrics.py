@@ -49,8 +49,8 @@ def rank(
         part = torch.cat([scores(row, column).float() for column in columns], dim=1)
         total += part.sum()
         column_signs += (part - best).sign_().sum(dim=0)
-        for signs, own in zip(row_signs, [part, *(adjust(part) for adjust in adjustments)], strict=True):
-            signs[row] = (own - own.gather(1, video_of[row, None])).sign_().sum(dim=1)
+        for signs, variant in zip(row_signs, [part, *(adjust(part) for adjust in adjustments)], strict=True):
+            signs[row] = (variant - variant.gather(1, video_of[row, None])).sign_().sum(dim=1)
     if not total.isfinite():
         raise TeachTextError("The model gives scores that are NaN or infinite. Train it with a lower --learning-rate.")
     column_signs.index_add_(0, video_of, -(true - best[video_of]).sign().double())

@@ -27,7 +27,7 @@ class Optimizer:
 
     def __init__(self, model: Scorer, config: TrainConfig, device: torch.device) -> None:
         self.config, self.groups = config, [group for group in model.groups(config) if group.parameters]
-        self.parameters = [own for group in self.groups for own in group.parameters]
+        self.parameters = [parameter for group in self.groups for parameter in group.parameters]
         # A graph reads the rates from memory, so they are tensors that are changed in place.
         self.rates = [torch.tensor(group.rate, device=device) for group in self.groups]
         groups = [
@@ -41,7 +41,7 @@ class Optimizer:
             if config.optimizer in ("radam", "ranger")
             else torch.optim.AdamW(groups, betas=self.betas, eps=eps, fused=True, capturable=capturable)
         )
-        self.slow = [own.detach().clone() for own in self.parameters] if config.optimizer == "ranger" else []
+        self.slow = [fast.detach().clone() for fast in self.parameters] if config.optimizer == "ranger" else []
 
     def before(self, step: int, steps_per_epoch: int) -> None:
         factor = rate_factor(self.config, step, steps_per_epoch)
@@ -65,13 +65,13 @@ class Optimizer:
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         """Its tensors in named groups: one for each parameter's number, and "slow"."""
-        groups = {str(index): own for index, own in self.inner.state_dict()["state"].items()}
-        return {**groups, "slow": {str(index): own for index, own in enumerate(self.slow)}}
+        groups = {str(index): tensors for index, tensors in self.inner.state_dict()["state"].items()}
+        return {**groups, "slow": {str(index): tensor for index, tensor in enumerate(self.slow)}}
 
     def restore(self, groups: dict[str, dict[str, Tensor]]) -> None:
         for index, slow in enumerate(self.slow):
             slow.copy_(groups["slow"][str(index)])
-        state = {int(index): own for index, own in groups.items() if index != "slow"}
+        state = {int(index): tensors for index, tensors in groups.items() if index != "slow"}
         self.inner.load_state_dict({**self.inner.state_dict(), "state": state})
         for group, rate in zip(self.inner.param_groups, self.rates, strict=True):
             group["lr"] = rate  # Loading made a copy of it.

@@ -64,7 +64,7 @@ class Planner:
         return self._record(run, teachers)
 
     def _record(self, run: Run, teachers: list[Run]) -> Run:
-        series = digest({**run.traits(), "--seed": None, "--teachers": sorted(own.series for own in teachers)})
+        series = digest({**run.traits(), "--seed": None, "--teachers": sorted(teacher.series for teacher in teachers)})
         run = self.runs.stored(replace(run, series=series))
         self.planned[run.name] = run, teachers
         return run
@@ -110,7 +110,7 @@ class Planner:
             )
         architecture = self.chooser.architecture(config, request.texts, request.experts)
         failed = frozenset(
-            key for own in architecture.experts for key in self.chooser.feature("experts", own.name).failed
+            key for expert in architecture.experts for key in self.chooser.feature("experts", expert.name).failed
         )
         return Run(
             folder=self.runs.folder(request.name),
@@ -130,7 +130,8 @@ class Planner:
         if not (names := request.teachers or [*self.chooser.texts, *zero_shot]):
             raise InputError(f"{self.dataset.name!r} has no text embedding to teach through. Name runs as --teachers.")
         named = {name: self._named_run(name, student) if request.teachers else None for name in names}
-        if (request.teacher_model or request.teacher_experts) and all(named[own] or own == ZERO_SHOT for own in names):
+        shaped = request.teacher_model or request.teacher_experts
+        if shaped and all(named[name] or name == ZERO_SHOT for name in names):
             raise InputError(
                 "--teacher-model and --teacher-experts shape the teachers that are named by a text embedding, and "
                 f"these are runs or zero-shot: {some(names)}. Leave the options out, or name other --teachers."
@@ -166,17 +167,15 @@ class Planner:
 
     def _through(self, text: str, request: Request, student: Run) -> Request:
         """The teacher that reads a text embedding: the student's model and options, unless another model is named."""
-        own = student.config.model
-        experts = request.teacher_experts or ([] if own == TS2NET else request.experts)
-        model = request.teacher_model or (self.chooser.default_model([], experts) if own == TS2NET else own)
-        shared = request.options.keys() - STUDENT_OPTIONS if model == own else request.options.keys() & {"seed"}
+        taught = student.config.model
+        experts = request.teacher_experts or ([] if taught == TS2NET else request.experts)
+        model = request.teacher_model or (self.chooser.default_model([], experts) if taught == TS2NET else taught)
+        shared = request.options.keys() - STUDENT_OPTIONS if model == taught else request.options.keys() & {"seed"}
+        pair = self.chooser.pairs(request.texts if taught == ALIGNED else [], experts)[:1] if model == ALIGNED else []
         return Request(
             name="teacher",
             options={**{name: request.options[name] for name in shared}, "model": model},
-            texts=[
-                *(self.chooser.pairs(request.texts if own == ALIGNED else [], experts)[:1] if model == ALIGNED else []),
-                text,
-            ],
+            texts=[*pair, text],
             experts=experts,
         )
 
@@ -185,7 +184,7 @@ class Planner:
         run = self._run(request)
         known = (*self._stored, *(planned for planned, _ in self.planned.values()))
         if same := [other for other in known if other.address == run.address]:
-            run = max(same, key=lambda own: own.finished)
+            run = max(same, key=lambda match: match.finished)
         else:
             label = "".join(letter if letter.isalnum() else "-" for letter in label.rstrip("/").rpartition("/")[2])
             run = replace(run, folder=self.runs.folder(f"teacher-{label[:60]}-{run.identity[:8]}"))

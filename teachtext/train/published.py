@@ -62,11 +62,16 @@ GEOMEANS = {
 
 def published(recipe: str, benchmark: str | None, videos: int, queries: int) -> dict[str, Any] | None:
     """The figures for a recipe, if a test split of this size is the whole of the recipe's own protocol."""
-    own, model = recipe.split("/")
-    if own != benchmark or own not in TEST_SIZES or videos != TEST_SIZES[own][0] or queries not in TEST_SIZES[own][1]:
+    protocol, model = recipe.split("/")
+    if (
+        protocol != benchmark
+        or protocol not in TEST_SIZES
+        or videos != TEST_SIZES[protocol][0]
+        or queries not in TEST_SIZES[protocol][1]
+    ):
         return None
-    third = "R@50" if own == "activitynet" and model != "ts2net" else "R@10"
-    figures = dict(zip(("R@1", "R@5", third, "MdR"), map(float, RECALLS[own].get(model, ())), strict=False))
-    if own in GEOMEANS and model in GEOMEAN_MODELS:
-        figures["geomean"] = GEOMEANS[own][GEOMEAN_MODELS.index(model)]
+    third = "R@50" if protocol == "activitynet" and model != "ts2net" else "R@10"
+    figures = dict(zip(("R@1", "R@5", third, "MdR"), map(float, RECALLS[protocol].get(model, ())), strict=False))
+    if protocol in GEOMEANS and model in GEOMEAN_MODELS:
+        figures["geomean"] = GEOMEANS[protocol][GEOMEAN_MODELS.index(model)]
     return {"recipe": recipe, "t2v": figures} if figures else None

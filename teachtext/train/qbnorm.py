@@ -56,10 +56,10 @@ class Bank:
         queries = training.queries
         count = min(len(queries.text_of), BANK_SIZE)
         chosen = torch.arange(count) * len(queries.text_of) // count
-        batches = queries.text_of[chosen].split(min(own.batch_size for own in queries.texts))
+        batches = queries.text_of[chosen].split(min(text.batch_size for text in queries.texts))
         parts = [model.eval().encode_text(queries.take(index)) for index in batches]
         owners = ids([clip.video.key for clip in training.gallery.clips]).to(queries.clip_of.device)
-        return cls(tuple(torch.cat(own) for own in zip(*parts, strict=True)), owners[queries.clip_of[chosen]])
+        return cls(tuple(torch.cat(pieces) for pieces in zip(*parts, strict=True)), owners[queries.clip_of[chosen]])
 
     def select(self, index: Tensor) -> "Bank":
         return Bank(select(self.texts, index), self.owners[index], self.beta)
@@ -71,13 +71,13 @@ class Bank:
     def hubness_at(self, betas: Sequence[float], model: Scorer, videos: Embedding, video_ids: Tensor) -> list[Hubness]:
         """For each beta. The bank is scored once."""
         parts, device = [], self.owners.device
-        for own_ids, *part in zip(*(own.split(VIDEOS_PER_PRODUCT) for own in (video_ids, *videos)), strict=True):
-            scores = model.score(self.texts, tuple(own.to(device) for own in part))
+        for own_ids, *part in zip(*(tensor.split(VIDEOS_PER_PRODUCT) for tensor in (video_ids, *videos)), strict=True):
+            scores = model.score(self.texts, tuple(tensor.to(device) for tensor in part))
             # Search covers the training videos too, and matching its own captions does not make one a hub.
             scores = scores.masked_fill(self.owners[:, None] == own_ids.to(device), -1.0)
             best, best_at = scores.max(dim=1)
             parts.append([Hubness((beta * scores).logsumexp(dim=0) / beta, best, best_at) for beta in betas])
-        return [Hubness.join(own) for own in zip(*parts, strict=True)]
+        return [Hubness.join(pieces) for pieces in zip(*parts, strict=True)]
 
 
 def ids(keys: Sequence[str]) -> Tensor:

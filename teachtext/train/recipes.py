@@ -126,7 +126,7 @@ def recipe_named(name: str) -> Recipe:
     if name not in RECIPES:
         benchmark = name.partition("/")[0]
         choices = (
-            f"For {benchmark}, use one of: {', '.join(f'{benchmark}/{own}' for own in _recipes(benchmark))}"
+            f"For {benchmark}, use one of: {', '.join(f'{benchmark}/{model}' for model in _recipes(benchmark))}"
             if benchmark in SETTINGS
             else f"Use BENCHMARK/MODEL, such as msrvtt/tt-ce+, with one of: {', '.join(SETTINGS)}"
         )

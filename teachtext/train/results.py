@@ -23,18 +23,18 @@ class Row(NamedTuple):
 
 def rows_of(results: list[dict[str, Any]]) -> Iterator[Row]:
     def single(name: str, result: dict[str, Any]) -> Row:
-        figures: Any = {way: {key: (own, None) for key, own in result.get(way, {}).items()} for way in DIRECTIONS}
+        figures: Any = {way: {key: (value, None) for key, value in result.get(way, {}).items()} for way in DIRECTIONS}
         return Row(name, None, result, figures)
 
     for result in results:
         if (series := result["series"])["runs"][0] == result["run"]:
-            figures = {way: {key: tuple(own.values()) for key, own in series[way].items()} for way in DIRECTIONS}
-            betas = [own["qb_norm"] for own in results if own["run"] in series["runs"]]
+            figures = {way: {key: tuple(spread.values()) for key, spread in series[way].items()} for way in DIRECTIONS}
+            betas = [other["qb_norm"] for other in results if other["run"] in series["runs"]]
             yield Row(series["name"], len(series["runs"]), {**result, "betas": betas}, figures)
             if paper := result["published"]:
                 yield single(f"{paper['recipe']} (published)", paper)
-    shown = [own["t2v"] for own in results if own["model"] == "zero-shot"]
-    for zero_shot in (own["zero_shot"] for own in results):
+    shown = [other["t2v"] for other in results if other["model"] == "zero-shot"]
+    for zero_shot in (other["zero_shot"] for other in results):
         if zero_shot and zero_shot["t2v"] not in shown:
             shown.append(zero_shot["t2v"])
             yield single("(zero-shot)", zero_shot)
@@ -57,8 +57,8 @@ def cells(rows: list[Row], way: str, counts: bool) -> tuple[list[str], list[list
     differences = [row.result.get("difference") for row in rows]
     if way == "t2v" and (some := next(filter(None, differences), None)):
         columns[f"geomean less {some['against']} [95%]"] = [
-            Figure("{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**own["geomean"])) if own else ""
-            for own in differences
+            Figure("{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**difference["geomean"])) if difference else ""
+            for difference in differences
         ]
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
 
@@ -68,5 +68,5 @@ def _figure(mean: float, deviation: float | None) -> Figure:
 
 
 def betas_of(row: Row) -> str:
-    betas = [f"{own:g}" if own else "off" for own in row.result.get("betas", ())]
+    betas = [f"{beta:g}" if beta else "off" for beta in row.result.get("betas", ())]
     return "/".join(betas if len(set(betas)) > 1 else betas[:1])

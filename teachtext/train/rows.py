@@ -30,30 +30,30 @@ def part_of(rows: Rows, clip: Clip, modality: str) -> Rows:
     return Rows(rows.values[kept], np.maximum(rows.times[kept] - start, 0))
 
 
-def kept_shape(own: Input, length: int) -> tuple[int, int]:
+def kept_shape(source: Input, length: int) -> tuple[int, int]:
     """The most rows that `keep_rows` gives for an item with `length` rows, and their width."""
-    timed = own.keep == "timed"
-    return min(length + (timed and length > 0), own.max_rows), own.width + timed
+    timed = source.keep == "timed"
+    return min(length + (timed and length > 0), source.max_rows), source.width + timed
 
 
-def keep_rows(own: Input, rows: Rows) -> np.ndarray:
-    """An item's rows, reduced as `own.keep` says."""
+def keep_rows(source: Input, rows: Rows) -> np.ndarray:
+    """An item's rows, reduced as `source.keep` says."""
     values = rows.values
-    if own.keep == "first" or not len(values):
-        return values[: own.max_rows]
-    if own.keep == "ends":
-        return np.concatenate([values[:-1][: own.max_rows - 1], values[-1:]])
-    if own.keep == "spread":
-        return values[_spread(len(values), own.max_rows)]
-    if own.keep == "timed":
-        kept = _spread(len(values), own.max_rows - 1)
+    if source.keep == "first" or not len(values):
+        return values[: source.max_rows]
+    if source.keep == "ends":
+        return np.concatenate([values[:-1][: source.max_rows - 1], values[-1:]])
+    if source.keep == "spread":
+        return values[_spread(len(values), source.max_rows)]
+    if source.keep == "timed":
+        kept = _spread(len(values), source.max_rows - 1)
         seconds = np.full(len(kept), -1) if rows.times is None else np.floor(rows.times[kept]).clip(0, LAST_SECOND)
         return np.column_stack([np.vstack([values.max(axis=0), values[kept]]), [-1, *seconds]])
     values = values.astype(np.float32)
-    if own.keep == "frames":
-        count = min(len(values), own.max_rows)
+    if source.keep == "frames":
+        count = min(len(values), source.max_rows)
         return _unit(np.add.reduceat(_unit(values), np.arange(count) * len(values) // count))
-    return (_unit(values) if own.keep == "unit-mean" else values).mean(axis=0, keepdims=True)
+    return (_unit(values) if source.keep == "unit-mean" else values).mean(axis=0, keepdims=True)
 
 
 def _spread(length: int, most: int) -> np.ndarray:

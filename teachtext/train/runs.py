@@ -92,7 +92,7 @@ class Run:
     def traits(self) -> dict[str, Any]:
         """What the address covers, by the names under which a user would look for a difference."""
         options = {
-            name: own for name, own in asdict(self.config).items() if self.teachers or name not in STUDENT_OPTIONS
+            name: value for name, value in asdict(self.config).items() if self.teachers or name not in STUDENT_OPTIONS
         }
         return {
             **{flag(name): value for name, value in options.items()},
@@ -126,7 +126,7 @@ class Run:
         """Exactly as JSON, and for reading as CSV."""
         write_record(self.folder / "dropped.json", "run", {"captions": captions})
         with staged(self.dropped_path) as temporary:
-            table = csv_text(("video", "caption", "rank"), [list(own.values()) for own in captions])
+            table = csv_text(("video", "caption", "rank"), [list(caption.values()) for caption in captions])
             temporary.write_text(table, "utf-8", "backslashreplace")
 
     def discard_state(self) -> None:
@@ -138,7 +138,7 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         history = self.history()
-        epochs = {own["epoch"]: own for own in history["epochs"]}
+        epochs = {record["epoch"]: record for record in history["epochs"]}
         return {
             "run": self.name,
             "dataset": self.dataset,
@@ -197,7 +197,9 @@ class Runs:
             with staged(run.folder) as temporary:
                 record = {name: value for name, value in asdict(run).items() if name != "folder"}
                 write_record(temporary / "run.json", "run", {**record, "recorded_as": run.identity}, indent=2)
-                write_record(temporary / "videos.json", "run", {kind: sorted(own) for kind, own in vars(seen).items()})
+                write_record(
+                    temporary / "videos.json", "run", {kind: sorted(keys) for kind, keys in vars(seen).items()}
+                )
         self.stored(run)
 
     def stored(self, run: Run) -> Run:

@@ -27,9 +27,9 @@ def embed_videos(model: Scorer, gallery: Gallery, memory: Memory) -> Embedding:
 
 def _embed(encode: Callable[[Tensor], Embedding], order: Tensor, inputs: list[Ragged], memory: Memory) -> Embedding:
     whole: Embedding = ()
-    for index in order.split(min(own.batch_size for own in inputs)):
+    for index in order.split(min(ragged.batch_size for ragged in inputs)):
         parts = encode(index)
-        whole = whole or tuple(memory.place(memory.zeros((len(order), *own.shape[1:]), own.dtype)) for own in parts)
+        whole = whole or tuple(memory.place(memory.zeros((len(order), *part.shape[1:]), part.dtype)) for part in parts)
         for tensor, part in zip(whole, parts, strict=True):
             tensor[index.to(tensor.device)] = part.to(tensor.device)
     return whole
@@ -56,7 +56,7 @@ class Embedded:
 
     def select(self, texts: Tensor, clips: Tensor | slice) -> tuple[Embedding, Embedding]:
         if isinstance(clips, slice):
-            return select(self.texts, texts), tuple(own[clips].to(texts.device) for own in self.videos)
+            return select(self.texts, texts), tuple(tensor[clips].to(texts.device) for tensor in self.videos)
         return select(self.texts, texts), select(self.videos, clips)
 
     @torch.no_grad()

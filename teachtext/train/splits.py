@@ -37,7 +37,9 @@ class Splits:
         @cache
         def without(failed: frozenset[str]) -> str:
             splits = self.training, self.validation
-            clips = [[(clip.video.key, *clip[1:]) for clip in own if clip.video.key not in failed] for own in splits]
+            clips = [
+                [(clip.video.key, *clip[1:]) for clip in split if clip.video.key not in failed] for split in splits
+            ]
             return digest([self.dataset.name, clips])
 
         return without
@@ -47,7 +49,7 @@ class Splits:
         inputs = (*run.architecture.texts, *run.architecture.experts)
         seen = Seen(
             *(
-                frozenset(key for own in inputs for key in cache.videos_behind(own.spec, role)) - {""}
+                frozenset(key for source in inputs for key in cache.videos_behind(source.spec, role)) - {""}
                 for role in ("trained_on", "selected_on")
             )
         )

@@ -61,8 +61,13 @@ class Step:
         if self.teachers and self.config.distill_weight:
             present = torch.stack([teacher.present[clips] for teacher in self.teachers])
             if self.config.distill_loss == "relational":
-                sides = [(model, text, video), *((own.model, *own.select(texts, clips)) for own in self.teachers)]
-                ours, *theirs = [(own.text_vectors(text), own.video_vectors(video)) for own, text, video in sides]
+                sides = [
+                    (model, text, video),
+                    *((teacher.model, *teacher.select(texts, clips)) for teacher in self.teachers),
+                ]
+                ours, *theirs = [
+                    (scorer.text_vectors(text), scorer.video_vectors(video)) for scorer, text, video in sides
+                ]
                 taught = relational_loss(ours, theirs, present)
             else:
                 targets = torch.stack([teacher.scores(texts, clips) for teacher in self.teachers])

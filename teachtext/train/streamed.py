@@ -22,13 +22,14 @@ class Streamed(Ragged):
     """`values` holds only the numbers of the kept rows. It stays on the CPU, so no step becomes a CUDA graph."""
 
     def __init__(
-        self, own: Input, feature: Feature, keys: Sequence[str], clips: Sequence[Clip] | None, device: torch.device
+        self, source: Input, feature: Feature, keys: Sequence[str], clips: Sequence[Clip] | None, device: torch.device
     ) -> None:
         self.feature, self.keys = feature, keys
         kept = [np.empty(0, np.int64)] * len(keys)
         for position, rows in feature.read(keys, mapped=True):
             numbers = Rows(np.arange(len(rows.values)), rows.times)
-            kept[position] = keep_rows(own, part_of(numbers, clips[position], own.spec.modality) if clips else numbers)
+            part = part_of(numbers, clips[position], source.spec.modality) if clips else numbers
+            kept[position] = keep_rows(source, part)
         lengths = torch.tensor([len(numbers) for numbers in kept])
         super().__init__(torch.from_numpy(np.concatenate(kept)), lengths.cumsum(0) - lengths, lengths, device)
 

@@ -25,16 +25,16 @@ def read_sweep(path: Path) -> tuple[str | None, list[tuple[str, dict[str, Any]]]
     shared_axes = _table(shared.pop("vary", {}), path, "vary")
     runs: list[tuple[str, dict[str, Any]]] = []
     for name, table in tables.items():
-        own = _table(table, path, f"runs.{name}")
-        axes = {key: values for key, values in shared_axes.items() if key not in own}
-        axes |= _table(own.pop("vary", {}), path, f"runs.{name}.vary")
+        options = _table(table, path, f"runs.{name}")
+        axes = {key: values for key, values in shared_axes.items() if key not in options}
+        axes |= _table(options.pop("vary", {}), path, f"runs.{name}.vary")
         if wrong := [key for key, values in axes.items() if not (isinstance(values, list) and values)]:
             raise InputError(f"In {path}, vary.{wrong[0]} is not a list of values. Write it as [FIRST, SECOND].")
         if len(runs) + math.prod(map(len, axes.values())) > MAX_RUNS:
             raise InputError(f"{path} describes more than {MAX_RUNS} runs. Vary fewer options at once.")
         for values in product(*axes.values()):
             varied = dict(zip(axes, values, strict=True))
-            runs.append(("-".join([name, *map(_label, varied.items())]), {**shared, **own, **varied}))
+            runs.append(("-".join([name, *map(_label, varied.items())]), {**shared, **options, **varied}))
     return dataset, runs
 
 

@@ -38,7 +38,7 @@ class Progress:
 
 def save_state(path: Path, step: Step, progress: Progress) -> None:
     groups = {"model": step.model.state_dict(), "best": progress.best_weights, **step.optimizer.state()}
-    tensors = {f"{group}/{name}": tensor for group, own in groups.items() for name, tensor in own.items()}
+    tensors = {f"{group}/{name}": tensor for group, state in groups.items() for name, tensor in state.items()}
     position = [progress.history, [float(loss) for loss in progress.losses], progress.best_epoch]
     save_tensors(path, tensors, {"progress": json.dumps(position)})
 
@@ -70,7 +70,7 @@ def load_model(run: Run, device: torch.device) -> Scorer:
 
 
 def save_bank(run: Run, bank: Bank) -> None:
-    save_tensors(run.bank_path, {str(index): own for index, own in enumerate((bank.owners, *bank.texts))})
+    save_tensors(run.bank_path, {str(index): tensor for index, tensor in enumerate((bank.owners, *bank.texts))})
 
 
 def load_bank(run: Run, device: torch.device) -> Bank | None:

@@ -30,7 +30,7 @@ class Aligned(Scorer):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        text, video = (sum(own.width for own in inputs) for inputs in (architecture.texts, architecture.experts))
+        text, video = (sum(source.width for source in inputs) for inputs in (architecture.texts, architecture.experts))
         self.frames = architecture.experts[0].max_rows
         self.correction = nn.Parameter(torch.zeros(video, text + 1))  # W, with b as its last column.
         self.dropout = nn.Dropout(DROPOUT)
@@ -39,11 +39,11 @@ class Aligned(Scorer):
 
     def start(self, examples: Examples, config: TrainConfig, cache: Cache) -> None:
         for mean, inputs in ((self.text_mean, examples.queries.texts), (self.video_mean, examples.gallery.experts)):
-            vectors = [torch.cat([_unit_mean(*batch) for batch in sample_of(own)]) for own in inputs]
-            mean.copy_(torch.cat([own.mean(dim=0) for own in vectors]))
+            vectors = [torch.cat([_unit_mean(*batch) for batch in sample_of(ragged)]) for ragged in inputs]
+            mean.copy_(torch.cat([sample.mean(dim=0) for sample in vectors]))
 
     def encode_text(self, texts: list[Padded]) -> Embedding:
-        centred = torch.cat([_unit_mean(own) for own in texts], dim=1) - self.text_mean
+        centred = torch.cat([_unit_mean(text) for text in texts], dim=1) - self.text_mean
         return _unit_mean(texts[0]), pad(self.dropout(centred), (0, 1), value=1.0)
 
     def encode_video(self, experts: list[Padded]) -> Embedding:
@@ -53,8 +53,8 @@ class Aligned(Scorer):
         shares = pad(mask, (0, self.frames - mask.shape[1])) / frames.sum(dim=1).norm(dim=1, keepdim=True).clamp(
             min=1e-6
         )
-        present = torch.cat([own.mask[:, :1].expand(-1, own.values.shape[2]) for own in experts], dim=1)
-        centred = (torch.cat([_unit_mean(own) for own in experts], dim=1) - self.video_mean) * present
+        present = torch.cat([expert.mask[:, :1].expand(-1, expert.values.shape[2]) for expert in experts], dim=1)
+        centred = (torch.cat([_unit_mean(expert) for expert in experts], dim=1) - self.video_mean) * present
         return frames, shares, (centred @ self.correction).float()
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:

@@ -99,8 +99,8 @@ class CollaborativeExperts(GatedMixture):
         pairs = present[:, :, None] & present[:, None, :]  # (B, E, E)
         # The relation network's first layer is a sum of a term for each member of a pair, and its last layer
         # commutes with the mean over partners. So only the middle one runs on all E * E pairs.
-        own, partner = (linear(experts, half) for half in self.pair.weight.chunk(2, dim=1))
-        hidden = ((own + self.pair.bias)[:, :, None] + partner[:, None, :]).flatten(0, 2)
+        member, partner = (linear(experts, half) for half in self.pair.weight.chunk(2, dim=1))
+        hidden = ((member + self.pair.bias)[:, :, None] + partner[:, None, :]).flatten(0, 2)
         hidden = mish(self.pair_norm(hidden, pairs.view(-1, 1)))
         hidden = mish(self.hidden_norm(self.hidden(hidden), pairs.view(-1, 1))).unflatten(0, pairs.shape)
         shares = pairs / pairs.sum(dim=2, keepdim=True).clamp(min=1)

@@ -29,8 +29,8 @@ class MultiModalTransformer(Mixture):
         width, settings, experts = architecture.width, architecture.settings, architecture.experts
         super().__init__(architecture, [width] * len(experts), DROPOUT)
         self.tokens = settings["tokens"]
-        self.standards = nn.ModuleList(Standard(own.width) for own in experts)
-        self.projections = nn.ModuleList(nn.Linear(own.width, width) for own in experts)
+        self.standards = nn.ModuleList(Standard(expert.width) for expert in experts)
+        self.projections = nn.ModuleList(nn.Linear(expert.width, width) for expert in experts)
         self.kinds = nn.Parameter(
             0.02 * torch.randn(1 + len(experts), width)
         )  # The leading token's, then the experts'.
@@ -49,14 +49,14 @@ class MultiModalTransformer(Mixture):
             self.standards if config.standardize else (), examples.gallery.experts, strict=False
         ):
             assert isinstance(standard, Standard)
-            standard.fit([items], lambda own: Padded(own[0].values[:, 1:, :-1], own[0].mask[:, 1:]))
+            standard.fit([items], lambda batch: Padded(batch[0].values[:, 1:, :-1], batch[0].mask[:, 1:]))
 
     def encode_video(self, experts: list[Padded]) -> Embedding:
-        parts = [self._tokens(index, self._subset(own)) for index, own in enumerate(experts)]
+        parts = [self._tokens(index, self._subset(expert)) for index, expert in enumerate(experts)]
         leading = (self.kinds[0] + self.times[0]).expand(len(experts[0].mask), 1, -1)
         # The aggregate tokens stand together after the leading one. Attention does not see their order.
-        tokens = torch.cat([leading, *(own[:, :1] for own, _ in parts), *(own[:, 1:] for own, _ in parts)], dim=1)
-        masks = [*(own[:, :1] for _, own in parts), *(own[:, 1:] for _, own in parts)]
+        tokens = torch.cat([leading, *(rows[:, :1] for rows, _ in parts), *(rows[:, 1:] for rows, _ in parts)], dim=1)
+        masks = [*(mask[:, :1] for _, mask in parts), *(mask[:, 1:] for _, mask in parts)]
         hidden, padding = self.entry(tokens), ~torch.cat([torch.ones_like(masks[0]), *masks], dim=1)
         for block in self.blocks:
             hidden = block(hidden, src_key_padding_mask=padding)

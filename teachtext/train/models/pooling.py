@@ -36,7 +36,7 @@ def sample_of(*inputs: Ragged) -> Iterator[list[Padded]]:
     """Batches of enough items for statistics, spread evenly over those that the first input has."""
     real = inputs[0].lengths.nonzero()[:, 0]
     for index in real[:: len(real) // ITEMS_FOR_STATISTICS + 1].split(256) if len(real) else ():
-        yield [own.take(index) for own in inputs]
+        yield [ragged.take(index) for ragged in inputs]
 
 
 class Standard(nn.Module):
@@ -50,7 +50,7 @@ class Standard(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
 
-    def fit(self, inputs: Sequence[Ragged], join: Callable[[list[Padded]], Padded] = lambda own: own[0]) -> None:
+    def fit(self, inputs: Sequence[Ragged], join: Callable[[list[Padded]], Padded] = lambda parts: parts[0]) -> None:
         rows = [batch.values[batch.mask] for batch in map(join, sample_of(*inputs))]
         if sum(map(len, rows)) >= 2:
             deviation, mean = torch.std_mean(torch.cat(rows), dim=0)
@@ -66,10 +66,10 @@ class Standard(nn.Module):
 class Pool(nn.Module):
     """One input's rows to one vector: NetVLAD, or the single row that loading left."""
 
-    def __init__(self, own: Input) -> None:
+    def __init__(self, source: Input) -> None:
         super().__init__()
-        self.standard = Standard(own.width)
-        self.vlad = NetVLAD(own.width, own.clusters, own.ghosts) if own.clusters else None
+        self.standard = Standard(source.width)
+        self.vlad = NetVLAD(source.width, source.clusters, source.ghosts) if source.clusters else None
 
     def forward(self, rows: Padded) -> Tensor:
         values = self.standard(rows.values)
@@ -83,26 +83,26 @@ class TextPool(nn.Module):
         super().__init__()
         self.fuse, self.by_token = fuse, by_token
         counted = texts if fuse == "concat" else texts[:1]
-        joined = replace(texts[0], width=sum(own.width for own in counted))
+        joined = replace(texts[0], width=sum(text.width for text in counted))
         self.pools = nn.ModuleList(map(Pool, [joined] if by_token else texts))
-        self.width = sum(own.pooled_width for own in counted)
+        self.width = sum(text.pooled_width for text in counted)
 
     def fit(self, texts: Sequence[Ragged]) -> None:
-        for pool, own in zip(self.pools, self._shares(texts), strict=True):
+        for pool, share in zip(self.pools, self._shares(texts), strict=True):
             assert isinstance(pool, Pool)
-            pool.standard.fit(own, self._tokens)
+            pool.standard.fit(share, self._tokens)
 
     def forward(self, texts: list[Padded]) -> Tensor:
         shares = zip(self.pools, self._shares(texts), strict=True)
-        return self._joined([pool(self._tokens(own)) for pool, own in shares])
+        return self._joined([pool(self._tokens(share)) for pool, share in shares])
 
     def _shares(self, texts: Sequence[Any]) -> list[list[Any]]:
-        return [list(texts)] if self.by_token else [[own] for own in texts]
+        return [list(texts)] if self.by_token else [[text] for text in texts]
 
     def _tokens(self, texts: list[Padded]) -> Padded:
-        length = min(own.mask.shape[1] for own in texts)
-        mask = reduce(torch.logical_and, (own.mask[:, :length] for own in texts))
-        return Padded(self._joined([own.values[:, :length] for own in texts]), mask)
+        length = min(text.mask.shape[1] for text in texts)
+        mask = reduce(torch.logical_and, (text.mask[:, :length] for text in texts))
+        return Padded(self._joined([text.values[:, :length] for text in texts]), mask)
 
     def _joined(self, parts: list[Tensor]) -> Tensor:
         if len(parts) == 1:

@@ -60,7 +60,11 @@ class TS2Net(Scorer):
         new = [*self.selector.parameters(), *self.transformer.parameters()] if self.selects else []
         return [
             *(
-                Group([own for own in parameters if own.requires_grad and (own.ndim > 1) == matrices], rate, decay)
+                Group(
+                    [tensor for tensor in parameters if tensor.requires_grad and (tensor.ndim > 1) == matrices],
+                    rate,
+                    decay,
+                )
                 for parameters, rate in ((pretrained, config.backbone_rate), (new, config.learning_rate))
                 for matrices, decay in ((True, config.weight_decay), (False, 0.0))
             ),

@@ -58,7 +58,7 @@ class Selector(nn.Module):
 
     def scores(self, whole: Tensor, patches: Tensor) -> Tensor:
         """(N, P) scores in [-1, 1], from (N, D) class vectors and (N, P, D) patches."""
-        whole, patches = (gelu(self.reduce(self.norm(own))) for own in (whole, patches))
+        whole, patches = (gelu(self.reduce(self.norm(tokens))) for tokens in (whole, patches))
         # A product with [patch; class] is two products, and the second is the same for all of a frame's patches.
         of_patch, of_whole = self.join.weight.chunk(2, dim=1)
         return self.rate(gelu(patches @ of_patch.T + (whole @ of_whole.T)[:, None]))[..., 0].float().tanh()

@@ -40,8 +40,8 @@ def neighbours(mask: Tensor) -> tuple[Tensor, Tensor]:
     """
     linked = mask[:, 1:] & mask[:, :-1]
     before, after = (nn.functional.pad(linked, side)[mask].long() for side in ((1, 0), (0, 1)))
-    own = torch.arange(len(before), device=mask.device)
-    return own - before, own + after
+    positions = torch.arange(len(before), device=mask.device)
+    return positions - before, positions + after
 
 
 def shift_tokens(tokens: Tensor, around: tuple[Tensor, Tensor], first_patch: int, gate: Tensor | None) -> Tensor:
@@ -49,8 +49,8 @@ def shift_tokens(tokens: Tensor, around: tuple[Tensor, Tensor], first_patch: int
     shifted = tokens.clone()
     for source, offset in zip(around, (FROM_BEFORE, FROM_AFTER), strict=True):
         patches = slice(first_patch + offset, None, SHIFT_STRIDE)
-        own = tokens[:, patches]
-        shifted[:, patches] = own[source] if gate is None else own + gate * (own[source] - own)
+        unshifted = tokens[:, patches]
+        shifted[:, patches] = unshifted[source] if gate is None else unshifted + gate * (unshifted[source] - unshifted)
     return shifted
 
 
