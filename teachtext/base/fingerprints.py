@@ -116,9 +116,9 @@ def _read_records(records: Path) -> dict[str, list]:
     while True:
         with suppress(FileNotFoundError):  # Another job has merged the records since they were listed.
             return {
-                name: own
+                name: entry
                 for path in visible(records, f"{UNIQUE}.json")
-                for name, own in read_record(path, "fingerprints")["files"].items()
+                for name, entry in read_record(path, "fingerprints")["files"].items()
             }
 
 

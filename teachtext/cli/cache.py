@@ -22,7 +22,7 @@ def _show_pruning(result: dict[str, Any]) -> str:
     users = f"Workspaces that use this cache: {printable(', '.join(result['workspaces']))}"
     if not result["items"]:
         return f"{users}\nThere is nothing to prune."
-    rows = [[own["reason"], own["bytes"] / 1e6, own["path"]] for own in result["items"]]
+    rows = [[item["reason"], item["bytes"] / 1e6, item["path"]] for item in result["items"]]
     outcome = "These were deleted." if result["deleted"] else "Nothing was deleted. To delete these, add --delete."
     return "\n".join([users, table(["why", "MB", "path"], rows), outcome])
 

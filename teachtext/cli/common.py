@@ -24,7 +24,7 @@ device_option = click.option("--device", default="auto", show_default=True, help
 def list_option(flag: str, help: str, metavar: str = "A,B") -> Callable[..., Any]:
     """Names with commas between them. Giving the option again adds to them."""
     return click.option(
-        flag, metavar=metavar, multiple=True, callback=lambda _, __, own: ",".join(own) or None, help=help
+        flag, metavar=metavar, multiple=True, callback=lambda _, __, values: ",".join(values) or None, help=help
     )
 
 
@@ -129,7 +129,7 @@ def _read_config(context: click.Context, parameter: click.Parameter, file: Any) 
         raise click.BadParameter(f"{file.name} is not valid TOML in UTF-8: {error}") from error
     group = context.find_root().command
     assert isinstance(group, click.Group)
-    options = {name: _options(own) for name, own in group.commands.items()}
+    options = {name: _options(subcommand) for name, subcommand in group.commands.items()}
     if isinstance(settings.get("slurm"), dict):
         context.meta["teachtext.slurm"] = settings.pop("slurm")
     tables = {name: settings.pop(name) for name in options if isinstance(settings.get(name), dict)}
@@ -138,15 +138,17 @@ def _read_config(context: click.Context, parameter: click.Parameter, file: Any) 
             if not any(key.replace("_", "-") in options[name] for name in ([table] if table else options)):
                 raise click.BadParameter(f"{file.name} sets {key!r}, which is no option of teachtext {table}".strip())
     name = context.find_root().invoked_subcommand or ""
-    own = _options(context.command)
+    command_options = _options(context.command)
     context.default_map = {}
     for key, value in [*settings.items(), *tables.get(name, {}).items()]:
-        if option := own.get(key.replace("_", "-")):
+        if option := command_options.get(key.replace("_", "-")):
             values = list(map(str, value if isinstance(value, list) else [value]))
             context.default_map[option.name] = values if option.multiple else ",".join(values)
 
 
 def _options(command: click.Command) -> dict[str, click.Option]:
     if isinstance(command, click.Group):
-        return {flag: option for own in command.commands.values() for flag, option in _options(own).items()}
-    return {own.opts[0].lstrip("-"): own for own in command.params if isinstance(own, click.Option)}
+        return {
+            flag: option for subcommand in command.commands.values() for flag, option in _options(subcommand).items()
+        }
+    return {option.opts[0].lstrip("-"): option for option in command.params if isinstance(option, click.Option)}

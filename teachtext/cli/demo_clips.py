@@ -45,7 +45,7 @@ def draw_clips(videos: Path, captions: Path) -> int:
         if not path.exists():
             _write_clip(path, colour, shape, background)
         words = {"article": "an" if colour[0] in "aeiou" else "a", "colour": colour, "shape": shape}
-        rows += [(path.name, own.format(**words, background=background), split) for own in TEMPLATES]
+        rows += [(path.name, template.format(**words, background=background), split) for template in TEMPLATES]
     with captions.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return len(scenes)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def show_import(result: dict[str, Any]) -> str:
     columns = ("modality", "width", "imported", "absent")
-    rows = [[label, *(own[name] for name in columns)] for label, own in result["features"].items()]
+    rows = [[label, *(feature[name] for name in columns)] for label, feature in result["features"].items()]
     title = f"{result['dataset']}: {result['videos']} videos, {result['captions']} captions"
     return f"{title}\n{table(['feature', *columns], rows)}"
 
@@ -26,7 +26,7 @@ def show_bundle(result: dict[str, Any]) -> str:
     lines = [
         f"Wrote {result['run'] or 'zero-shot'} with {result['exported']} videos of {result['dataset']} to {folder}.",
         *[f'Search it with: teachtext search {shlex.quote(str(folder))} "a sentence"'] * result["searchable"],
-        *(f"That downloads {own} once. --offline would put it in the bundle." for own in result["downloads"]),
+        *(f"That downloads {encoder} once. --offline would put it in the bundle." for encoder in result["downloads"]),
         f"{folder / 'vectors'} has {vectors['videos']} video and {vectors['texts']} text vectors of width "
         f"{vectors['width']}. {vectors['scoring']}",
     ]

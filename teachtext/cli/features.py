@@ -44,7 +44,7 @@ def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     return workspace.extract(dataset, **options)
 
 
-@command(lambda result: table(["encoder", "weights", "revision"], [list(own.values()) for own in result]))
+@command(lambda result: table(["encoder", "weights", "revision"], [list(row.values()) for row in result]))
 @click.argument("dataset", required=False)
 @list_option("--experts", "Video encoders. Default, with nothing else named: siglip.")
 @list_option("--text", "Text encoders.")

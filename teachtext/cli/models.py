@@ -20,7 +20,7 @@ def config_options(student: bool) -> Callable[..., Any]:
     """An option for each field of TrainConfig that only students have, or for each of the others."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for field in reversed([own for own in fields(TrainConfig) if (own.name in STUDENT_OPTIONS) == student]):
+        for field in reversed([field for field in fields(TrainConfig) if (field.name in STUDENT_OPTIONS) == student]):
             name, kind, choices = flag(field.name), type(field.default), field.metadata.get("choices")
             function = click.option(
                 f"{name}/--no-{name[2:]}" if kind is bool else name,
@@ -37,8 +37,9 @@ def _defaults(field: Field) -> str:
     if field.name == "model":
         return "aligned where the features admit it, else ce+"
     if field.name == "distill_weight":
-        return "1 beside max-margin; else " + ", ".join(f"{name} {own:g}" for name, own in DISTILL_WEIGHTS.items())
-    others = [f"{model} {own[field.name]}" for model, own in MODELS.items() if field.name in own]
+        weights = ", ".join(f"{name} {weight:g}" for name, weight in DISTILL_WEIGHTS.items())
+        return "1 beside max-margin; else " + weights
+    others = [f"{model} {defaults[field.name]}" for model, defaults in MODELS.items() if field.name in defaults]
     return "; ".join([str(field.default).strip("()").replace(" ", ""), *others]).lower()
 
 
@@ -107,7 +108,7 @@ def evaluate(workspace: "Workspace", runs: tuple[str, ...], **options: Any) -> A
 
 
 def show_tuning(result: dict[str, Any]) -> str:
-    steps = ", ".join(f"{own['perplexity']:.1f}" for own in result["history"] if own["perplexity"])
+    steps = ", ".join(f"{epoch['perplexity']:.1f}" for epoch in result["history"] if epoch["perplexity"])
     measured = f" Validation perplexity by epoch, from the untuned model on: {steps}." if steps else ""
     return printable(
         f"{result['dataset']} has the text embedding {result['text']}, of epoch {result['best_epoch']}.{measured}"

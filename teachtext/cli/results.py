@@ -51,7 +51,7 @@ def _csv(rows: list[Row]) -> str:
     lines = []
     for row, way in ((row, way) for way in DIRECTIONS for row in rows if row.figures[way]):
         line = [row.name, row.seeds, *(row.result.get(name) for name in ("dataset", "split", *COUNTS)), way]
-        line += [own for name in METRICS for own in row.figures[way].get(name, (None, None))]
+        line += [figure for name in METRICS for figure in row.figures[way].get(name, (None, None))]
         if way == "t2v":
             difference = row.result.get("difference")
             line += [betas_of(row), *([difference["against"], *difference["geomean"].values()] if difference else [])]

@@ -15,15 +15,15 @@ if TYPE_CHECKING:
 
 def show_results(results: list[dict[str, Any]]) -> str:
     rows = [
-        [rank, Figure(f"{own['score']:.3f}"), "-" if own["time"] is None else own["time"], own["video"]]
-        for rank, own in enumerate(results, 1)
+        [rank, Figure(f"{result['score']:.3f}"), "-" if result["time"] is None else result["time"], result["video"]]
+        for rank, result in enumerate(results, 1)
     ]
     return table(["rank", "score", "at (s)", "video"], rows)
 
 
 def show_search(found: list[dict[str, Any]]) -> str:
     if "query" in found[0]:
-        parts = [f"{printable(own['query'])}\n{show_results(own['results'])}" for own in found]
+        parts = [f"{printable(answer['query'])}\n{show_results(answer['results'])}" for answer in found]
     else:
         parts = [show_results(found)]
     if beta := found[0].get("results", found)[0]["qb_norm"]:

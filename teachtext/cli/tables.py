@@ -9,7 +9,9 @@ from teachtext.train.results import Figure
 
 def printable(text: str) -> str:
     """Spell out control characters and undecodable bytes, so that a file's name cannot drive the terminal."""
-    return "".join(ascii(own)[1:-1] if unicodedata.category(own) in ("Cc", "Cs") else own for own in text)
+    return "".join(
+        ascii(character)[1:-1] if unicodedata.category(character) in ("Cc", "Cs") else character for character in text
+    )
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -46,7 +48,8 @@ def show_status(result: dict[str, Any]) -> str:
             title += f"\n{changed} new or changed videos in its folder wait for extract, or for the rest of its shards."
         columns = ("cached", "absent", "failed", "missing", "width")
         rows = [
-            [label, *(own[name] for name in columns), own["bytes"] / 1e6] for label, own in dataset["features"].items()
+            [label, *(feature[name] for name in columns), feature["bytes"] / 1e6]
+            for label, feature in dataset["features"].items()
         ]
         parts += [f"{title}\n{table(['feature', *columns, 'MB'], rows)}", *show_failures(dataset["failures"])]
     if result["runs"]:

@@ -50,10 +50,10 @@ class Benchmark:
             raise self._lacks("captions", ARCHIVE_CAPTIONS if archive else self.captions or ARCHIVE_CAPTIONS, files)
         sentences: Sentences = {}
         for path in paths:
-            own: Sentences = {}
+            in_file: Sentences = {}
             for row in files.rows(path, self.reader if published else formats.pickled):
-                own.setdefault(self.video_id(row.video), []).append(row.text)
-            sentences = own | sentences  # A video that two files describe keeps the first description.
+                in_file.setdefault(self.video_id(row.video), []).append(row.text)
+            sentences = in_file | sentences  # A video that two files describe keeps the first description.
         return sentences
 
     def rows(self, files: Annotations, *, archive: bool = False) -> list[CaptionRow]:

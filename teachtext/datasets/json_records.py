@@ -23,8 +23,8 @@ def json_records(path: Path, text: str) -> Iterator[Record]:
             for record in _flattened(document):
                 number += 1
                 columns, cells = columns_of(tuple(record)), list(record.values())
-                for own in _one_caption_each(columns, cells):
-                    yield number, columns, own
+                for row in _one_caption_each(columns, cells):
+                    yield number, columns, row
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Make it valid JSON or JSON Lines.") from error
     except (ValueError, RecursionError) as error:
@@ -60,7 +60,7 @@ def _flattened(value: Any) -> Iterator[dict[str, Any]]:
     else:
         for video, part in value.items():
             parts = part if _objects(part) else [part if isinstance(part, dict) else {"caption": part}]
-            yield from ({"video": video, **own} for own in parts)
+            yield from ({"video": video, **record} for record in parts)
 
 
 def _is_record(value: dict[str, Any]) -> bool:

@@ -57,8 +57,8 @@ def _linked(groups: Mapping[str, set[str]], keys: Mapping[str, str]) -> list[lis
     """Sets of videos that are joined by equal bytes or a shared group, directly or through others."""
     links = {name: [("key", keys[name] or name), *(("group", group) for group in groups[name])] for name in groups}
     holders = defaultdict(list)
-    for name, own in links.items():
-        for link in own:
+    for name, video_links in links.items():
+        for link in video_links:
             holders[link].append(name)
     sets, seen = [], set()
     for first in links:

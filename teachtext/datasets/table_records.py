@@ -35,9 +35,9 @@ def table_records(path: Path, text: str, is_video: Callable[[str], bool]) -> Ite
                 cells += [""] * (width - len(cells))
             if unchecked and cells[after].strip():
                 usual = usual or max(len(cells), len(columns.header))
-                own = cells[after - 1]
-                prose = own + spaced in lines[start] and spaced + own not in lines[start]
-                if len(cells) > usual or (prose and own and spaced not in lines[first - 1]):
+                caption = cells[after - 1]
+                prose = caption + spaced in lines[start] and spaced + caption not in lines[start]
+                if len(cells) > usual or (prose and caption and spaced not in lines[first - 1]):
                     raise csv.Error(f"the caption seems to run on into the column {columns.header[after]!r}")
             yield start + 1, columns, cells
             start = end

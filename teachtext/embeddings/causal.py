@@ -67,8 +67,8 @@ class CausalEncoder(TokenEncoder):
             mask = torch.where(sees, 0.0, -torch.inf).to(self.frozen.dtype)[:, None]
             with self.frozen.running() as model:
                 hidden = model(input_ids=tokens, position_ids=depths, attention_mask=mask, use_cache=False)[0]
-            for tree, own in zip(batch, hidden.half().cpu().numpy(), strict=True):
-                rows.update({position: own[path] for position, path in tree.paths.items()})
+            for tree, states in zip(batch, hidden.half().cpu().numpy(), strict=True):
+                rows.update({position: states[path] for position, path in tree.paths.items()})
         return [rows[position] for position in range(len(texts))]
 
 

@@ -32,9 +32,9 @@ class SentenceEncoder(TokenEncoder):
             )
         self.pool = POOLINGS[modes]
         super().__init__(spec, cache, device, precision)
-        own = _settings(folder / "sentence_bert_config.json")
-        self.max_tokens = min(self.max_tokens, own.get("max_seq_length") or self.tokenizer.model_max_length)
-        self.lower = own.get("do_lower_case", False)
+        settings = _settings(folder / "sentence_bert_config.json")
+        self.max_tokens = min(self.max_tokens, settings.get("max_seq_length") or self.tokenizer.model_max_length)
+        self.lower = settings.get("do_lower_case", False)
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         tokens = super().encode([text.lower() for text in texts] if self.lower else texts)

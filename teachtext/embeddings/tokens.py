@@ -55,7 +55,7 @@ class TokenEncoder:
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, cut to what the model takes. A text with no tokens becomes the end token."""
         ids = self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens)["input_ids"]
-        return [own or [self.tokenizer.eos_token_id or 0] for own in ids]
+        return [tokens or [self.tokenizer.eos_token_id or 0] for tokens in ids]
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         ids, device, rows = self.tokenize(texts), self.frozen.device, {}
@@ -64,6 +64,6 @@ class TokenEncoder:
             mask = padded([[1] * len(ids[position]) for position in batch])
             with self.frozen.running() as model:
                 hidden = model(input_ids=tokens.to(device), attention_mask=mask.to(device))[0]  # (B, T, D)
-            for position, own in zip(batch, hidden.half().cpu().numpy(), strict=True):
-                rows[position] = own[: len(ids[position])]
+            for position, states in zip(batch, hidden.half().cpu().numpy(), strict=True):
+                rows[position] = states[: len(ids[position])]
         return [rows[position] for position in range(len(texts))]

@@ -39,4 +39,4 @@ class TowerEncoder:
             with self.frozen.running() as model:
                 values = self.features(model, tokens.to(device))
             rows.update(zip(batch, values.half().cpu().numpy(), strict=True))
-        return [rows[position][: len(own)] for position, own in enumerate(ids)]
+        return [rows[position][: len(text_ids)] for position, text_ids in enumerate(ids)]

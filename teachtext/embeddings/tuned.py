@@ -57,7 +57,7 @@ def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: st
         folder = base.checkpoint.folder(cache.fingerprints)
         model, tokenizer, outcome = tune(folder, training, validation, tuning, device)
         # Named by the weights themselves: tuning twice on a GPU does not give the same ones.
-        weights = [hashlib.sha256(own.contiguous().numpy()).hexdigest() for own in model.state_dict().values()]
+        weights = [hashlib.sha256(tensor.contiguous().numpy()).hexdigest() for tensor in model.state_dict().values()]
         with staged(cache.encoder_folder(digest([recipe, weights]))) as temporary:
             for part in (model, tokenizer):
                 part.save_pretrained(temporary)
@@ -71,6 +71,6 @@ def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: st
 
 
 def _find(recipe: str, cache: Cache) -> list[tuple[str, dict[str, Any]]]:
-    folders = [own for own in visible(cache.root / "encoders", KEY) if (own / "encoder.json").exists()]
+    folders = [folder for folder in visible(cache.root / "encoders", KEY) if (folder / "encoder.json").exists()]
     records = {folder.name: read_record(folder / "encoder.json", "encoder") for folder in folders}
     return [(revision, record["outcome"]) for revision, record in records.items() if record.get("recipe") == recipe]

@@ -30,7 +30,7 @@ def tune(
 
     def tokenized(texts: Sequence[str]) -> list[list[int]]:
         ids = tokenizer(list(texts), truncation=True, max_length=model.config.n_positions)["input_ids"] if texts else []
-        return [[*(own or [end]), end] for own in ids]
+        return [[*(tokens or [end]), end] for tokens in ids]
 
     captions, held_out = tokenized(training), tokenized(validation)
     optimizer = torch.optim.AdamW(model.parameters(), lr=tuning.learning_rate, fused=True)
@@ -42,7 +42,7 @@ def tune(
             history.append({"epoch": epoch, "perplexity": perplexity(model, held_out)})
             if held_out and epoch > 1 and history[-1]["perplexity"] >= history[-2]["perplexity"]:
                 break
-            best_epoch, best = epoch, {name: own.to("cpu", copy=True) for name, own in model.state_dict().items()}
+            best_epoch, best = epoch, {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
     if held_out and history[best_epoch]["perplexity"] >= history[0]["perplexity"]:
         raise TeachTextError("Tuning made the model worse on the validation captions. Use a lower --learning-rate.")
     model.cpu().requires_grad_(False).load_state_dict(best)

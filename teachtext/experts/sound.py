@@ -37,7 +37,7 @@ class Listener:
             self.extractor(sample.data / np.float32(FULL_SCALE), sampling_rate=self.request.rate, return_tensors="pt")
             for sample in samples
         ]
-        return {name: torch.cat([own[name] for own in each]).to(self.frozen.device) for name in each[0]}
+        return {name: torch.cat([window[name] for window in each]).to(self.frozen.device) for name in each[0]}
 
 
 class AstExpert(Listener):
@@ -73,7 +73,7 @@ class WhisperExpert(Listener):
         inputs = self.inputs(samples)
         with self.frozen.running() as model:
             hidden = model.encoder(**inputs).last_hidden_state.float().cpu().numpy()  # (B, T, D)
-        return [self._rows(own, sample) for own, sample in zip(hidden, samples, strict=True)]
+        return [self._rows(states, sample) for states, sample in zip(hidden, samples, strict=True)]
 
     def _rows(self, hidden: np.ndarray, sample: Sample) -> Rows:
         rate, values, times = self.request.rate, [], []

@@ -66,9 +66,9 @@ class SpeechExpert(Listener):
             )
             scores = model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True)
         tokens = output.sequences[:, -scores.shape[1] :]  # (B, T), without the prompt
-        for position, own, own_scores in zip(spoken, tokens.cpu().numpy(), scores.cpu().numpy(), strict=True):
-            if self._is_speech(own, own_scores):
-                found[position] = list(self._phrases(own.tolist(), samples[position]))
+        for position, ids, id_scores in zip(spoken, tokens.cpu().numpy(), scores.cpu().numpy(), strict=True):
+            if self._is_speech(ids, id_scores):
+                found[position] = list(self._phrases(ids.tolist(), samples[position]))
         return found
 
     def _is_speech(self, tokens: np.ndarray, log_probabilities: np.ndarray) -> bool:

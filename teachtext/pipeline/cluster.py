@@ -50,7 +50,10 @@ class Cluster:
         """Call `function(job, part)` on parts of the items, under one progress bar. `specs` are its encoders."""
         sharing = self._sharing()
         job = Job(
-            name=secrets.token_hex(8), compute=self.compute, specs=frozenset(own.key for own in specs), sharing=sharing
+            name=secrets.token_hex(8),
+            compute=self.compute,
+            specs=frozenset(spec.key for spec in specs),
+            sharing=sharing,
         )
         # Several tasks per worker even out their speeds, and bound what a lost worker takes with it.
         workers = max(len(sharing), self.expected_workers)

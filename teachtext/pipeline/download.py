@@ -22,13 +22,13 @@ def download(
     named |= {f"text/{name}": text_spec(name, nothing, cache, refresh) for name in text if name != embeddings.OWN_WORDS}
     fetched = []
     for label, spec in [*named.items(), *pinned.items()]:
-        for checkpoint in [own.checkpoint for own in (spec, spec.base) if own and _is_on_hub(own)]:
+        for checkpoint in [part.checkpoint for part in (spec, spec.base) if part and _is_on_hub(part)]:
             checkpoint.folder(cache.fingerprints)
             fetched.append((label, checkpoint.location, checkpoint.revision))
     for label, spec in named.items():
         if not spec.checkpoint.is_local and _downloaded(cache, label) != spec:
             write_record(_record(cache, label), "download", {"label": label, "spec": asdict(spec)}, indent=2)
-    return [dict(zip(("encoder", "weights", "revision"), own, strict=True)) for own in dict.fromkeys(fetched)]
+    return [dict(zip(("encoder", "weights", "revision"), row, strict=True)) for row in dict.fromkeys(fetched)]
 
 
 def expert_spec(request: str, frames: int, cache: Cache, refresh: bool) -> Spec:
@@ -46,7 +46,7 @@ def _downloaded(cache: Cache, label: str) -> Spec | None:
         return None
     spec = Spec.from_json(read_record(path, "download")["spec"])
     current = {(family.name, family.version) for family in (*video.FAMILIES, *embeddings.FAMILIES)}
-    return spec if all((own.family, own.version) in current for own in (spec, spec.base) if own) else None
+    return spec if all((part.family, part.version) in current for part in (spec, spec.base) if part) else None
 
 
 def _record(cache: Cache, label: str) -> Path:

@@ -34,13 +34,15 @@ def carry_out(plan: Plan, compute: Compute, catalog: Catalog) -> dict[str, str]:
     from teachtext.pipeline.text_task import encode_captions
     from teachtext.pipeline.video_task import VideoWork, encode_videos
 
-    videos = [VideoWork(Path(scan.dataset.source["videos"], name), scan.files[name], own) for name, own in work.items()]
+    videos = [
+        VideoWork(Path(scan.dataset.source["videos"], name), scan.files[name], todo) for name, todo in work.items()
+    ]
     failed: dict[str, str] = {}
     with connect(compute, catalog.root.parent) as cluster:
         if videos:
             task, specs = partial(encode_videos, cache), plan.pins.experts.values()
-            for own in cluster.run("videos", "video", task, videos, VIDEOS_PER_TASK, specs):
-                failed.update(own)
+            for reasons in cluster.run("videos", "video", task, videos, VIDEOS_PER_TASK, specs):
+                failed.update(reasons)
         for name, texts in plan.text_work().items():
             spec = plan.pins.text[name]
             cluster.run(

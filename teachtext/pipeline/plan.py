@@ -19,8 +19,8 @@ class Plan:
         self, scan: Scan, pins: Pins, cache: Cache, shard: Shard = EVERYTHING, retry_failed: bool = False
     ) -> None:
         self.scan, self.pins, self.cache, self.shard = scan, pins, cache, shard
-        self.own = [video for video in scan.dataset.videos if shard.owns(video.name)]
-        self.videos = {video.key: video.name for video in self.own if video.key}
+        self.shard_videos = [video for video in scan.dataset.videos if shard.owns(video.name)]
+        self.videos = {video.key: video.name for video in self.shard_videos if video.key}
         self.texts = {text_key(text): text for text in scan.dataset.texts if shard.owns(text)} if pins.text else {}
         self.specs = {spec.key: spec for spec in pins.labelled().values()}
         self.features = {key: cache.open(spec) for key, spec in self.specs.items()}
@@ -57,7 +57,8 @@ class Plan:
         for label, spec in self.pins.labelled().items():
             feature, todo = self.features[spec.key], self.todo[spec.key]
             state, new = feature.coverage(self.items[spec.key]), feature.coverage(todo)
-            unread = sum(video.name in self.scan.unread for video in self.own) if label.startswith("experts/") else 0
+            is_expert = label.startswith("experts/")
+            unread = sum(video.name in self.scan.unread for video in self.shard_videos) if is_expert else 0
             features[label] = {
                 "computed": new["cached"],
                 "cached": state["cached"] - new["cached"],
@@ -72,7 +73,7 @@ class Plan:
         """Every failed video. "new" tells those of this call from those on record."""
         on_record = {key: reason for feature in self.features.values() for key, reason in feature.failed.items()}
         failures = []
-        for video in self.own:
+        for video in self.shard_videos:
             new = self.scan.unread.get(video.name) or failed_now.get(video.key)
             if reason := new or on_record.get(video.key):
                 failures.append({"video": video.name, "reason": reason, "new": bool(new)})

@@ -34,7 +34,7 @@ def dataset_status(dataset: Dataset, pins: Pins, cache: Cache) -> dict[str, Any]
         size = sum(segment.size for segment in feature.segments)
         features[label] = {**feature.coverage(plan.items[spec.key]), "width": feature.width, "bytes": size}
         features[label]["missing"] += unhashed if label.startswith("experts/") else 0
-    failures = [{"video": own["video"], "reason": own["reason"]} for own in plan.failures({})]
+    failures = [{"video": failure["video"], "reason": failure["reason"]} for failure in plan.failures({})]
     unread = "it could not be read at the last extract, which tries it again"
     failures += [{"video": video.name, "reason": unread} for video in dataset.videos if not video.key]
     return {

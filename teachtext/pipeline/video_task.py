@@ -74,7 +74,7 @@ def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[s
     if job.again:
         stored = {key: cache.open(spec).lengths for key, spec in specs.items()}
         left = [[spec for spec in video.specs if video.file.key not in stored[spec.key]] for video in videos]
-        videos = [video._replace(specs=own) for video, own in zip(videos, left, strict=True) if own]
+        videos = [video._replace(specs=todo) for video, todo in zip(videos, left, strict=True) if todo]
     failures = {}
     with ExitStack() as stack:
         batchers = {
@@ -83,8 +83,8 @@ def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[s
         }
         takers = [[batchers[spec.key] for spec in video.specs] for video in videos]
         decodes = [
-            DecodeJob(video.path, [batcher.expert.model.request for batcher in own])
-            for video, own in zip(videos, takers, strict=True)
+            DecodeJob(video.path, [batcher.expert.model.request for batcher in video_batchers])
+            for video, video_batchers in zip(videos, takers, strict=True)
         ]
 
         def wait() -> bool:

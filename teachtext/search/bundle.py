@@ -48,19 +48,19 @@ def write_bundle(to: Path, searcher: Searcher, queries: Sequence[str] | None, of
             "weights": model.weights,
             "segments": len(searcher.index.segments),
             "left_out": searcher.index.left_out,
-            "source": {key: own for key, own in dataset.source.items() if key == "videos"},
+            "source": {key: value for key, value in dataset.source.items() if key == "videos"},
             "videos": [video[:2] for video in dataset.videos],
         }
         write_record(folder / "bundle.json", "bundle", record)
-    fetched = [own.spec.checkpoint for own in texts if own.spec.checkpoint.files and not own.spec.is_imported]
+    fetched = [text.spec.checkpoint for text in texts if text.spec.checkpoint.files and not text.spec.is_imported]
     return {
         "run": model.run,
         "dataset": dataset.name,
         "to": str(to),
         "exported": len(dataset.videos) - len(searcher.index.left_out),
         "left_out": searcher.index.left_out,
-        "downloads": [own.location for own in fetched if not own.is_local],
-        "searchable": not any(own.spec.is_imported for own in texts),
+        "downloads": [checkpoint.location for checkpoint in fetched if not checkpoint.is_local],
+        "searchable": not any(text.spec.is_imported for text in texts),
         "vectors": vectors,
     }
 
@@ -89,7 +89,7 @@ def open_bundle(folder: Path, device: torch.device) -> Searcher:
     segments = [segment for path in index_paths(folder / "index") if (segment := IndexSegment.open(path, model))]
     if len(segments) != record["segments"] or (not bank and "whole.offsets" in segments[0].tensors):
         raise StorageError(remedy)
-    videos = [Video(*own) for own in record["videos"]]
+    videos = [Video(*fields) for fields in record["videos"]]
     dataset = Dataset(name=record["dataset"], videos=videos, source=record["source"])
     return Searcher(model, Index(segments, record["left_out"]), dataset)
 

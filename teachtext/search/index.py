@@ -82,7 +82,7 @@ def _usable(model: Model, dataset: Dataset, videos: Sequence[Video], needed: boo
     features, keys = loader.features, [video.key for video in videos]
     missing = {key for feature in features for key in feature.missing(keys)}
     unusable = missing.union(*(feature.failed for feature in features))
-    usable = [own for own in videos if own.key not in unusable and any(f.lengths[own.key] for f in features)]
+    usable = [video for video in videos if video.key not in unusable and any(f.lengths[video.key] for f in features)]
     try:
         if missing:
             loader.gallery([Clip(video) for video in videos if video.key in missing])  # Raises, and says what to run.
@@ -99,7 +99,7 @@ def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterat
     with progress_bar("indexing", len(videos), "video") as bar:
         for part in embedded_parts(model, features, videos):
             parts.append(part)
-            size += sum(own.nbytes for own in part.values())
+            size += sum(tensor.nbytes for tensor in part.values())
             bar.update(len(part["keys"]))
             if size >= SEGMENT_BYTES or time.monotonic() - began > SAVE_SECONDS:
                 yield IndexSegment.joined(parts, model)

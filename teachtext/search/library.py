@@ -102,7 +102,7 @@ class DatasetLibrary(Library):
         dataset, model = self.dataset(), self.model(run)
         loaded = self._loaded[run]
         # A video that was left out may have been repaired, which shows only in the cache.
-        segments = [segment_paths(self._cache.feature_folder(own.spec)) for own in model.architecture.experts]
+        segments = [segment_paths(self._cache.feature_folder(expert.spec)) for expert in model.architecture.experts]
         before = loaded.searcher
         if before and before.dataset is dataset and (loaded.segments == segments or not before.index.left_out):
             return before
@@ -162,6 +162,6 @@ class BundleLibrary(Library):
         stamp = stamp_of(self._folder / "bundle.json")
         if not self._loaded or self._loaded[0] != stamp:
             self._loaded = stamp, open_bundle(self._folder, self._device)
-        if run not in (None, own := self._loaded[1].model.run):
-            raise InputError(f"The bundle {self._folder} holds only {own or ZERO_SHOT}. Leave out --run.")
+        if run not in (None, bundled := self._loaded[1].model.run):
+            raise InputError(f"The bundle {self._folder} holds only {bundled or ZERO_SHOT}. Leave out --run.")
         return self._loaded[1]

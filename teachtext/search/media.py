@@ -85,7 +85,7 @@ class Footage:
     def _on_screen(self, stream: VideoStream, times: list[float]) -> Iterator[av.VideoFrame]:
         """The frame that is shown at each of the ascending times."""
         # A seek may land after the time, since some files have no table of key frames, or a false one.
-        for seek in (*(own for own in (times[0], times[0] - 10) if self.seekable and own > 0), None):
+        for seek in (*(point for point in (times[0], times[0] - 10) if self.seekable and point > 0), None):
             frames = self._frames(stream.index, seek)
             if (current := next(frames, None)) and (seek is None or current[0] <= times[0] + 1e-3):
                 break
@@ -109,7 +109,9 @@ class Footage:
                 except av.FFmpegError:
                     return
             time = -float(period)
-            for packet in chain((own for own in packets(container, lambda: None) if own.stream is stream), [None]):
+            for packet in chain(
+                (packet for packet in packets(container, lambda: None) if packet.stream is stream), [None]
+            ):
                 try:
                     frames = stream.codec_context.decode(packet)
                 except av.InvalidDataError:
@@ -161,7 +163,8 @@ def _probe(path: Path, stamp: Stamp) -> Footage:
             seekable = stream.start_time is not None and (not duration or abs(duration - timeline.duration) < 1)
             origin, duration = timeline.origin, timeline.duration
         codecs = [
-            own.codec_context.codec.canonical_name if own and own.codec_context else "" for own in (picture, sound)
+            track.codec_context.codec.canonical_name if track and track.codec_context else ""
+            for track in (picture, sound)
         ]
         direct = codecs[0] in DIRECT_PICTURES and (not sound or codecs[1] in DIRECT_SOUNDS) and abs(origin) < 0.2
         return Footage(
@@ -185,6 +188,6 @@ def _decoding(path: Path) -> Iterator[InputContainer]:
 def _upright(frame: av.VideoFrame, stream: VideoStream, side: int) -> np.ndarray:
     """RGB with square pixels, turned as its tag says, and with even sides of at most `side`."""
     size = frame.width * float(stream.sample_aspect_ratio or 1), frame.height
-    width, height = (max(2, 2 * round(own * min(1, side / max(size)) / 2)) for own in size)
+    width, height = (max(2, 2 * round(length * min(1, side / max(size)) / 2)) for length in size)
     pixels = frame.reformat(width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray()
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))

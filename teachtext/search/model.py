@@ -51,7 +51,7 @@ class Model:
         scorer, bank = load_model(run, memory.device), load_bank(run, memory.device)
         if run.weights_path.name not in files or files[run.weights_path.name].stamp != stamp_of(run.weights_path):
             raise StorageError(f"The run {run.name!r} changed while it was loaded. Run this again.")
-        weights = digest([{name: own.key for name, own in files.items()}, bank and bank.beta])
+        weights = digest([{name: file.key for name, file in files.items()}, bank and bank.beta])
         return cls(
             run=run.name,
             architecture=run.architecture,
@@ -65,9 +65,9 @@ class Model:
     @cached_property
     def key(self) -> str:
         """The address of all that decides a video's vectors."""
-        own = self.architecture
-        experts = [{**asdict(expert), "name": None, "spec": expert.spec.key} for expert in own.experts]
-        return digest([own.model, own.settings, experts, self.weights])
+        architecture = self.architecture
+        experts = [{**asdict(expert), "name": None, "spec": expert.spec.key} for expert in architecture.experts]
+        return digest([architecture.model, architecture.settings, experts, self.weights])
 
     @cached_property
     def encoders(self) -> list[TextEncoder]:
@@ -89,15 +89,15 @@ class Model:
         inputs = []
         for text, encoder in zip(self.architecture.texts, self.encoders, strict=True):
             # Rounded as the cache rounds, so that a caption scores here as it does in evaluation.
-            rows = [keep_rows(text, Rows(own.astype(np.float16))) for own in encoder.encode(sentences)]
+            rows = [keep_rows(text, Rows(values.astype(np.float16))) for values in encoder.encode(sentences)]
             inputs.append(self.padded(rows, rows[0].shape[1]))
         return self.scorer.encode_text(inputs)
 
     def padded(self, items: Sequence[np.ndarray], width: int) -> Padded:
         """Items of (T, width) rows as one batch on the device."""
-        lengths = np.array([len(own) for own in items])
+        lengths = np.array([len(rows) for rows in items])
         mask = np.arange(max(1, lengths.max())) < lengths[:, None]
         values = np.zeros((*mask.shape, width), np.float32)
-        if filled := [own for own in items if len(own)]:
+        if filled := [rows for rows in items if len(rows)]:
             values[mask] = np.concatenate(filled)
         return Padded(torch.from_numpy(values).to(self.memory.device), torch.from_numpy(mask).to(self.memory.device))

@@ -63,10 +63,10 @@ class Searcher:
             best = scores[:, :videos].scatter_reduce(1, owners, scores[:, videos:], "amax")
         answers, folder = [], self.dataset.source.get("videos", "")
         for row, chosen in enumerate(best.topk(min(top, self._live_count)).indices):
-            own, columns = tuple(part[row : row + 1] for part in text), self._best_columns(scores[row], chosen)
+            query, columns = tuple(part[row : row + 1] for part in text), self._best_columns(scores[row], chosen)
             starts = [float(self._starts[column - videos]) if column >= videos else None for column in columns]
             figures = (matrix[row, columns].tolist() for matrix in (scores, plain))
-            times = self._moments(own, chosen.tolist(), starts)
+            times = self._moments(query, chosen.tolist(), starts)
             results = [
                 {
                     "video": name,
@@ -81,17 +81,17 @@ class Searcher:
                 for name in (self.names[video], *self._copies.get(video, ()))
             ]
             results.sort(key=lambda result: (-result["score"], result["video"]))
-            answers.append({"query": queries[row], "results": results[:top], "experts": self._weights(own)})
+            answers.append({"query": queries[row], "results": results[:top], "experts": self._weights(query)})
         return answers
 
     def _score(self, text: Embedding, videos: Embedding) -> Tensor:
-        return self.model.scorer.score(text, tuple(own.to(self.model.memory.device) for own in videos))
+        return self.model.scorer.score(text, tuple(part.to(self.model.memory.device) for part in videos))
 
     def _best_columns(self, scores: Tensor, chosen: Tensor) -> list[int]:
         """For each chosen video, the column that gave it its score."""
         videos, columns = len(self.names), chosen.tolist()
         if len(scores) > videos:
-            firsts, ends = (torch.searchsorted(self._owners[videos:], own) + videos for own in (chosen, chosen + 1))
+            firsts, ends = (torch.searchsorted(self._owners[videos:], bound) + videos for bound in (chosen, chosen + 1))
             for position, (first, end) in enumerate(zip(firsts.tolist(), ends.tolist(), strict=True)):
                 if (
                     end > first
@@ -105,20 +105,20 @@ class Searcher:
         times, parts = [], []
         for video, start in zip(videos, starts, strict=True):
             position = bisect_right(self._firsts, video) - 1
-            own, embedding = self.index.segments[position].moments(video - self._firsts[position])
-            first, end = 0, len(own)
+            video_times, embedding = self.index.segments[position].moments(video - self._firsts[position])
+            first, end = 0, len(video_times)
             if start is not None:
-                first, end = bisect_right(own, start - 1e-6), bisect_right(own, start + WINDOW_SECONDS)
-            times.append(own[first:end])
+                first, end = bisect_right(video_times, start - 1e-6), bisect_right(video_times, start + WINDOW_SECONDS)
+            times.append(video_times[first:end])
             parts += [[part[first:end] for part in embedding]] if end > first else []
         if not parts:
             return starts
         stored = zip(zip(*parts, strict=True), self._blocks[0], strict=True)
-        moments = tuple(torch.cat(own).float().expand(-1, *like.shape[1:]) for own, like in stored)
-        scores = self._score(text, moments)[0].cpu().split([len(own) for own in times])
+        moments = tuple(torch.cat(pieces).float().expand(-1, *like.shape[1:]) for pieces, like in stored)
+        scores = self._score(text, moments)[0].cpu().split([len(candidates) for candidates in times])
         return [
-            round(own[int(score.argmax())], 3) if own else start
-            for own, score, start in zip(times, scores, starts, strict=True)
+            round(candidates[int(score.argmax())], 3) if candidates else start
+            for candidates, score, start in zip(times, scores, starts, strict=True)
         ]
 
     def _weights(self, text: Embedding) -> dict[str, float | None]:

@@ -29,7 +29,7 @@ class IndexSegment:
     def __init__(self, tensors: dict[str, Tensor]) -> None:
         self.tensors = tensors
         self.keys = tensors["keys"].numpy().tobytes().hex(" ", KEY_BYTES).split()
-        self.size = sum(own.nbytes for own in tensors.values())
+        self.size = sum(tensor.nbytes for tensor in tensors.values())
 
     @classmethod
     def joined(cls, parts: Sequence[dict[str, Tensor]], model: Model) -> Self:
@@ -38,7 +38,7 @@ class IndexSegment:
         for kind in RANKED:
             if model.bank and (embedding := segment.embedding(kind)):
                 hubness = model.bank.hubness(model.scorer, embedding, ids(segment.keys)[segment.owners(kind)])
-                segment.tensors |= {f"{kind}.{name}": own.cpu() for name, own in hubness._asdict().items()}
+                segment.tensors |= {f"{kind}.{name}": tensor.cpu() for name, tensor in hubness._asdict().items()}
         return segment
 
     @classmethod
@@ -80,13 +80,13 @@ class IndexSegment:
                     model.scorer, select(self.embedding(kind), rows), ids(self.keys)[self.owners(kind)[rows]]
                 )
                 best[lost], best_at[lost] = again.best.cpu(), rows[again.best_at.cpu()]
-        return Hubness(*(own.to(model.memory.device) for own in (offsets, best, best_at)))
+        return Hubness(*(tensor.to(model.memory.device) for tensor in (offsets, best, best_at)))
 
     def moments(self, video: int) -> tuple[list[float], Embedding]:
         """The times of a video's moments, and their embedding as it is stored."""
         ends, embedding = self._moments
         rows = slice(int(ends[video - 1]) if video else 0, int(ends[video]))
-        return self.tensors["moment.times"][rows].tolist(), tuple(own[rows] for own in embedding)
+        return self.tensors["moment.times"][rows].tolist(), tuple(tensor[rows] for tensor in embedding)
 
     @cached_property
     def _moments(self) -> tuple[Tensor, Embedding]:

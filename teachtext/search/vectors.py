@@ -50,10 +50,10 @@ def write_vectors(folder: Path, searcher: Searcher, queries: Sequence[str] | Non
     rows, blocks = _video_rows(searcher)
     exact, scoring = _scoring(model, [embedding for embedding, _ in blocks])
     videos = (select(embedding, index) for embedding, index in blocks)
-    width = _write(folder, "videos", len(rows), ((model.scorer.video_vectors(own), own) for own in videos), exact)
+    width = _write(folder, "videos", len(rows), ((model.scorer.video_vectors(block), block) for block in videos), exact)
     sentences = dataset.texts if queries is None else queries
     texts = _cached_captions(model, dataset) if queries is None else embedded_sentences(model, queries)
-    _write(folder, "texts", len(sentences), ((model.scorer.text_vectors(own), own) for own in texts), exact)
+    _write(folder, "texts", len(sentences), ((model.scorer.text_vectors(batch), batch) for batch in texts), exact)
     if not sentences:
         np.save(folder / "texts.npy", np.empty((0, width), np.float32))
     scoring += " QB-Norm, which this run's searches apply, is left out." if model.bank else ""
@@ -84,7 +84,7 @@ def _scoring(model: Model, videos: list[Embedding]) -> tuple[bool, str]:
     """Whether the inner product is the model's score, and how the files give that score."""
     if videos[0][0].ndim == 3:
         return False, ALIGNED if isinstance(model.scorer, Aligned) else FRAMES
-    if isinstance(model.scorer, Mixture) and not all(own[1].all() for own in videos):
+    if isinstance(model.scorer, Mixture) and not all(embedding[1].all() for embedding in videos):
         return False, MIXTURE
     return True, EXACT
 
@@ -103,12 +103,12 @@ def _write(folder: Path, name: str, count: int, parts: Iterable[tuple[Tensor, Em
     files: list[np.ndarray] = []
     start = 0
     for vectors, embedding in parts:
-        tensors = {name: vectors} | ({} if exact else {f"{name}.{index}": own for index, own in enumerate(embedding)})
+        tensors = {name: vectors} | ({} if exact else {f"{name}.{index}": part for index, part in enumerate(embedding)})
         files = files or [
-            np.lib.format.open_memmap(folder / f"{stem}.npy", "w+", np.float32, (count, *own.shape[1:]))
-            for stem, own in tensors.items()
+            np.lib.format.open_memmap(folder / f"{stem}.npy", "w+", np.float32, (count, *tensor.shape[1:]))
+            for stem, tensor in tensors.items()
         ]
-        for file, own in zip(files, tensors.values(), strict=True):
-            file[start : start + len(own)] = own.cpu().numpy()
+        for file, tensor in zip(files, tensors.values(), strict=True):
+            file[start : start + len(tensor)] = tensor.cpu().numpy()
         start += len(vectors)
     return files[0].shape[1] if files else 0

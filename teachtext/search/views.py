@@ -37,7 +37,7 @@ def embedded_parts(model: Model, features: Sequence[Feature], videos: Sequence[V
     # In the cache's order, each of its segments is read about once.
     wanted = {video.key: video for video in videos}
     videos = [wanted[key] for key in features[0].lengths if key in wanted]
-    sizes = (sum(own.lengths[video.key] * own.width for own in features) for video in videos)
+    sizes = (sum(feature.lengths[video.key] * feature.width for feature in features) for video in videos)
     for chunk in _batches(sizes, VALUES_READ):
         sources = [Source(video, [ABSENT] * len(features)) for video in videos[chunk]]
         for expert, feature in enumerate(features):
@@ -45,14 +45,14 @@ def embedded_parts(model: Model, features: Sequence[Feature], videos: Sequence[V
                 # Copied, so that the rest of the cache's segment can be freed.
                 times = None if rows.times is None else rows.times.copy()
                 sources[position].rows[expert] = Rows(rows.values.copy(), times)
-        for part in _batches((max(len(rows.values) for rows in own.rows) for own in sources), ROWS_IN_PART):
+        for part in _batches((max(len(rows.values) for rows in source.rows) for source in sources), ROWS_IN_PART):
             yield _part(model, sources[part])
 
 
 def window_starts(source: Source) -> list[float]:
     """The starts of the windows that hold a row; none for a short video."""
     times = [rows.times for rows in source.rows if rows.times is not None and len(rows.times)]
-    if (last := max((own.max() for own in times), default=0)) <= LONG_SECONDS:
+    if (last := max((expert_times.max() for expert_times in times), default=0)) <= LONG_SECONDS:
         return []
     starts, every = np.arange(0, last - WINDOW_SECONDS + STEP_SECONDS, STEP_SECONDS), np.sort(np.concatenate(times))
     return starts[every.searchsorted(starts + WINDOW_SECONDS, "right") > every.searchsorted(starts)].tolist()
@@ -69,17 +69,19 @@ def moment_times(model: Model, source: Source) -> list[float]:
 
 
 def _part(model: Model, sources: Sequence[Source]) -> dict[str, Tensor]:
-    keys = bytearray.fromhex("".join(own.video.key for own in sources))
+    keys = bytearray.fromhex("".join(source.video.key for source in sources))
     tensors = {"keys": torch.frombuffer(keys, dtype=torch.uint8).view(-1, KEY_BYTES)}
-    tensors |= _embed(model, "whole", [(own, Clip(own.video)) for own in sources])
+    tensors |= _embed(model, "whole", [(source, Clip(source.video)) for source in sources])
     for kind, length, starts in (
-        ("window", WINDOW_SECONDS, [window_starts(own) for own in sources]),
-        ("moment", 0.0, [moment_times(model, own) for own in sources]),
+        ("window", WINDOW_SECONDS, [window_starts(source) for source in sources]),
+        ("moment", 0.0, [moment_times(model, source) for source in sources]),
     ):
-        tensors[f"{kind}.counts"] = torch.tensor([len(own) for own in starts])
-        tensors[f"{kind}.times"] = torch.tensor([start for own in starts for start in own], dtype=torch.float32)
+        tensors[f"{kind}.counts"] = torch.tensor([len(times) for times in starts])
+        tensors[f"{kind}.times"] = torch.tensor([start for times in starts for start in times], dtype=torch.float32)
         pairs = zip(sources, starts, strict=True)
-        tensors |= _embed(model, kind, [(own, Clip(own.video, at, at + length)) for own, ats in pairs for at in ats])
+        tensors |= _embed(
+            model, kind, [(source, Clip(source.video, at, at + length)) for source, ats in pairs for at in ats]
+        )
     return tensors
 
 
@@ -93,13 +95,15 @@ def _embed(model: Model, kind: str, clips: Sequence[tuple[Source, Clip]]) -> dic
     for batch in (clips[start : start + size] for start in range(0, len(clips), size)):
         inputs = []
         for index, (expert, (_, width)) in enumerate(zip(experts, shapes, strict=True)):
-            kept = [keep_rows(expert, _during(own.rows[index], clip, expert.spec.modality)) for own, clip in batch]
+            kept = [
+                keep_rows(expert, _during(source.rows[index], clip, expert.spec.modality)) for source, clip in batch
+            ]
             inputs.append(model.padded(kept, width))
         embedding = model.scorer.encode_video(inputs)
         if kind == "moment":  # Moments only choose a time, and each has one frame, so they are kept small.
-            embedding = tuple((own[:, :1] if own.ndim == 3 else own).half() for own in embedding)
-        parts.append([own.cpu() for own in embedding])
-    return {f"{kind}.{index}": torch.cat(own) for index, own in enumerate(zip(*parts, strict=True))}
+            embedding = tuple((tensor[:, :1] if tensor.ndim == 3 else tensor).half() for tensor in embedding)
+        parts.append([tensor.cpu() for tensor in embedding])
+    return {f"{kind}.{index}": torch.cat(pieces) for index, pieces in enumerate(zip(*parts, strict=True))}
 
 
 def _during(rows: Rows, clip: Clip, modality: str) -> Rows:

@@ -41,7 +41,7 @@ class Feature:
     @cached_property
     @no_cycle_collection()
     def _places(self) -> dict[str, tuple[Segment, int]]:
-        return {key: (own, index) for own in reversed(self.segments) for index, key in enumerate(own.keys)}
+        return {key: (segment, index) for segment in reversed(self.segments) for index, key in enumerate(segment.keys)}
 
     def missing(self, keys: Iterable[str]) -> list[str]:
         """The keys that are not yet extracted."""
@@ -171,8 +171,8 @@ class Cache:
     def videos_behind(self, spec: Spec, role: str = "trained_on") -> set[str]:
         """The videos whose captions this spec's encoder, or one it builds on, was "trained_on" or "selected_on"."""
         path = self.encoder_folder(spec.checkpoint.revision) / "encoder.json"
-        own = set(read_record(path, "encoder").get(role, ())) if path.exists() else set()
-        return own | self.videos_behind(spec.base, role) if spec.base else own
+        videos = set(read_record(path, "encoder").get(role, ())) if path.exists() else set()
+        return videos | self.videos_behind(spec.base, role) if spec.base else videos
 
 
 def set_aside(segment: Path) -> None:

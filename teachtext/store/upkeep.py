@@ -51,7 +51,7 @@ def compact(cache: Cache) -> dict[str, int]:
                 items = {key: rows for segment in reversed(group) for key, rows in _items(segment)}
             except DamagedSegmentError:
                 continue  # Another job has merged it, or else it is for verify to report.
-            failed = {key: reason for own in group for key, reason in own.failed.items() if key not in items}
+            failed = {key: reason for segment in group for key, reason in segment.failed.items() if key not in items}
             write_segment(folder / "segments", items, failed)
             for segment in group:
                 _delete(segment.path)
@@ -81,9 +81,9 @@ def prune(cache: Cache, in_use: Callable[[], Iterable[Spec]], delete: bool) -> l
     """List, and if asked delete, the features that `in_use` does not name, and what killed jobs left behind."""
 
     def used_folders() -> set[Path]:
-        specs = [own for spec in in_use() for own in (spec, spec.base) if own]
-        return {cache.feature_folder(own) for own in specs} | {
-            cache.encoder_folder(own.checkpoint.revision) for own in specs
+        specs = [part for spec in in_use() for part in (spec, spec.base) if part]
+        return {cache.feature_folder(spec) for spec in specs} | {
+            cache.encoder_folder(spec.checkpoint.revision) for spec in specs
         }
 
     used = used_folders()

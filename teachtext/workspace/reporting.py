@@ -41,8 +41,8 @@ class Reporting(Experiments):
         from teachtext.search.report.findings import overlap, run_of
         from teachtext.search.report.page import render
 
-        evaluator_of = {own.dataset.snapshot: own for own in evaluators}
-        scored = {(run_of(own).name, own.dataset.snapshot): own for own in named}
+        evaluator_of = {evaluator.dataset.snapshot: evaluator for evaluator in evaluators}
+        scored = {(run_of(evaluation).name, evaluation.dataset.snapshot): evaluation for evaluation in named}
 
         def beside(student: "Evaluation", run: Run) -> "Evaluation":
             """Another run on the student's videos."""
@@ -51,17 +51,17 @@ class Reporting(Experiments):
             return scored[key]
 
         # One seed speaks for its series.
-        firsts = list({run_of(own).series: own for own in reversed(named)}.values())[::-1]
-        students = [own for own in firsts if run_of(own).teachers and run_of(own).name in names]
-        studies = [self._study(own, baselines, beside) for own in students]
-        rivals = [own for own in firsts if own.dataset is named[0].dataset]
+        firsts = list({run_of(evaluation).series: evaluation for evaluation in reversed(named)}.values())[::-1]
+        students = [first for first in firsts if run_of(first).teachers and run_of(first).name in names]
+        studies = [self._study(student, baselines, beside) for student in students]
+        rivals = [first for first in firsts if first.dataset is named[0].dataset]
         evaluations = list(scored.values())
-        untaught = next((own.changes.baseline for own in studies if own.changes), None)
+        untaught = next((study.changes.baseline for study in studies if study.changes), None)
         results = self._compare(evaluations, evaluators, min(baselines, default=untaught))
         page = render(evaluations, results, studies, overlap(rivals) if len(rivals) > 1 and not studies else None)
         with staged(target) as temporary:
             temporary.write_text(page, "utf-8", "backslashreplace")
-        return {"to": str(target), "runs": [own["run"] for own in results]}
+        return {"to": str(target), "runs": [result["run"] for result in results]}
 
     def _study(
         self, student: "Evaluation", baselines: list[str], beside: "Callable[[Evaluation, Run], Evaluation]"
@@ -71,26 +71,28 @@ class Reporting(Experiments):
 
         run, others, teachers, notes = run_of(student), self.runs.all(), [], []
         for name, identity in sorted(run.teachers.items()):
-            same = [own for own in others if own.finished and own.identity == identity]
+            same = [other for other in others if other.finished and other.identity == identity]
             try:
                 if same:
-                    teachers.append(beside(student, min(same, key=lambda own: own.name != name)))
+                    teachers.append(beside(student, min(same, key=lambda other: other.name != name)))
                 else:
                     notes.append(f"The teacher {name} is left out: it has been deleted or replaced.")
             except MissingFeaturesError as error:
                 notes.append(f"The teacher {name} is left out. {error}")
         if len(teachers) == 1:
             notes.append(f"There is one teacher, {run_of(teachers[0]).name}, so there are none to compare.")
-        named = [own for own in others if own.name in baselines and own.name != run.name]
-        baseline = min(named, key=lambda own: own.config.seed != run.config.seed) if named else untaught(run, others)
+        named = [other for other in others if other.name in baselines and other.name != run.name]
+        baseline = (
+            min(named, key=lambda other: other.config.seed != run.config.seed) if named else untaught(run, others)
+        )
         if not baseline:
             notes.append(
                 "To see which queries distillation helped and hurt, train the same model on the same features with "
                 "teachtext train, or name a run with --against."
             )
-        for own in others:
-            if baseline and own.finished and own.series == baseline.series and own.identity != baseline.identity:
-                beside(student, own)  # The table compares whole series.
+        for other in others:
+            if baseline and other.finished and other.series == baseline.series and other.identity != baseline.identity:
+                beside(student, other)  # The table compares whole series.
         return Study(
             run=run,
             dataset=student.dataset,

@@ -62,7 +62,8 @@ class Searching(Base):
 
         from teachtext.search.vectors import embedded_sentences
 
-        return torch.cat([model.scorer.text_vectors(own) for own in embedded_sentences(model, queries)]).cpu().numpy()
+        vectors = [model.scorer.text_vectors(batch) for batch in embedded_sentences(model, queries)]
+        return torch.cat(vectors).cpu().numpy()
 
     def serve(
         self,
@@ -164,7 +165,7 @@ class Searching(Base):
 
 
 def _checked(query: Queries) -> list[str]:
-    queries = [checked_query(own) for own in ([query] if isinstance(query, str) else query)]
+    queries = [checked_query(text) for text in ([query] if isinstance(query, str) else query)]
     if not queries:
         raise InputError("The list of queries is empty. Give at least one sentence.")
     return queries

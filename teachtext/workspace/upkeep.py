@@ -54,4 +54,4 @@ class Upkeep(Base):
 
     def _specs(self) -> list[Spec]:
         pins = [*map(self.datasets.pins, self.datasets.names()), *(run.architecture.pins for run in self.runs.all())]
-        return [spec for own in pins for spec in own.labelled().values()]
+        return [spec for pinned in pins for spec in pinned.labelled().values()]

@@ -41,8 +41,8 @@ def export_features(catalog: Catalog, cache: Cache, dataset: str, feature: str, 
     captions = {text_key(text): text for text in loaded.texts} if kind == "text" else {}
     keys = {key: key for key in captions} if kind == "text" else {video.name: video.key for video in loaded.videos}
     stored = cache.open(specs[label])
-    left_out = [captions.get(own, own) for own, key in keys.items() if key not in stored.lengths]
-    keys = {own: key for own, key in keys.items() if key in stored.lengths}
+    left_out = [captions.get(item, item) for item, key in keys.items() if key not in stored.lengths]
+    keys = {item: key for item, key in keys.items() if key in stored.lengths}
     if not keys:
         raise MissingFeaturesError(f"The cache has nothing of {label} for {dataset!r}. Extract or import it first.")
     about = {"name": name, "modality": specs[label].modality}
@@ -59,7 +59,9 @@ def export_features(catalog: Catalog, cache: Cache, dataset: str, feature: str, 
 
 def _items(label: str, stored: Feature, keys: dict[str, str]) -> Iterator[tuple[str, Rows]]:
     names = list(keys)
-    yield from ((own, Rows(np.empty((0, stored.width), np.float16))) for own in names if not stored.lengths[keys[own]])
+    yield from (
+        (item, Rows(np.empty((0, stored.width), np.float16))) for item in names if not stored.lengths[keys[item]]
+    )
     with progress_bar(label, sum(bool(stored.lengths[key]) for key in keys.values()), "item") as bar:
         for position, rows in stored.read(list(keys.values())):
             yield names[position], rows
@@ -72,24 +74,24 @@ def _write_hdf5(path: Path, items: Iterator[tuple[str, Rows]], about: dict[str, 
     # The format of HDF5 1.8 is the first that takes attributes over 64 KB, as the times of a long video are.
     with h5py.File(path, "w", libver=("v108", "v108")) as file:
         file.attrs["teachtext"] = json.dumps(about)
-        for own, rows in items:
-            array = file.create_dataset(_as_path(own), data=rows.values)
+        for item, rows in items:
+            array = file.create_dataset(_as_path(item), data=rows.values)
             if rows.times is not None:
                 array.attrs["times"] = rows.times
-            if own in captions:
-                array.attrs["caption"] = captions[own].replace("\0", " ")  # HDF5 text cannot hold a NUL.
+            if item in captions:
+                array.attrs["caption"] = captions[item].replace("\0", " ")  # HDF5 text cannot hold a NUL.
 
 
 def _write_folder(
     path: Path, items: Iterator[tuple[str, Rows]], about: dict[str, Any], captions: dict[str, str]
 ) -> None:
     times = {}
-    for own, rows in items:
-        target = path / f"{_as_path(own)}.npy"
+    for item, rows in items:
+        target = path / f"{_as_path(item)}.npy"
         target.parent.mkdir(parents=True, exist_ok=True)
         np.save(target, rows.values)
         if rows.times is not None:
-            times[own] = rows.times.tolist()
+            times[item] = rows.times.tolist()
     (path / INDEX).write_text(json.dumps({**about, "times": times, "captions": captions}))
 
 

@@ -150,7 +150,7 @@ class Import:
             with ExitStack() as stack:
                 sources = [stack.enter_context(open_source(path)) for path in part.paths]
                 entries = {
-                    other_keys.get(own, own): entry for source in sources for own, entry in source.entries.items()
+                    other_keys.get(item, item): entry for source in sources for item, entry in source.entries.items()
                 }
                 if part.modality in TEXT:
                     self._text(name, part.modality, dataset, entries, part.paths, sentences, benchmark.paragraphs)

@@ -19,9 +19,11 @@ def ids_by_video(dataset: Dataset, entries: Mapping[str, Entry]) -> dict[str, st
     """The id that the source has for each video that it knows, by the video's name."""
     known = VideoNames(dataset.source.get("videos", ""), (video.name for video in dataset.videos), ids=True)
     found: dict[str, str] = {}
-    for own in entries:
-        if (video := known.resolve(own)) and found.setdefault(video, own) != own:
-            raise InputError(f"The ids {found[video]!r} and {own!r} both mean the video {video!r}. Remove one of them.")
+    for source_id in entries:
+        if (video := known.resolve(source_id)) and found.setdefault(video, source_id) != source_id:
+            raise InputError(
+                f"The ids {found[video]!r} and {source_id!r} both mean the video {video!r}. Remove one of them."
+            )
     return found
 
 
@@ -53,17 +55,17 @@ def text_items(
         else:
             lacking[text] = key
     # An archive's captions are tokenised, so a dataset may have the same ones with other case and punctuation.
-    exact = {text for own in sentences.values() for text in ([_joined(own)] if paragraphs else own)}
+    exact = {text for captions in sentences.values() for text in ([_joined(captions)] if paragraphs else captions)}
     alike: dict[str, list[str]] = {}
     for text in (text for text in lacking if text not in exact):
         alike.setdefault(_letters(text), []).append(text)
-    for video, own in sentences.items():
+    for video, captions in sentences.items():
         if video not in entries:
             continue
-        arrays = _one_each(name, video, entries[video]()[0], len(own), modality)
-        pairs = [(text, array) for text, array in zip(own, arrays, strict=True) if text]
+        arrays = _one_each(name, video, entries[video]()[0], len(captions), modality)
+        pairs = [(text, array) for text, array in zip(captions, arrays, strict=True) if text]
         if paragraphs and pairs:
-            pairs = [(_joined(own), [row for _, array in pairs if np.ndim(array) for row in np.atleast_2d(array)])]
+            pairs = [(_joined(captions), [row for _, array in pairs if np.ndim(array) for row in np.atleast_2d(array)])]
         for text, array in pairs:
             for same in [text, *(alike.pop(_letters(text), ()) if alike else ())]:
                 lacking.pop(same, None)

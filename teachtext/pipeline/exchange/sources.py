@@ -96,10 +96,10 @@ def _folder(folder: Path, key: str | None) -> Source:
     about = json.loads((folder / INDEX).read_bytes()) if (folder / INDEX).exists() else {}
     entries: dict[str, Entry] = {}
     for name in names:
-        own = unquote(name[:-4], errors="surrogateescape") if about else name[:-4]
-        if own in entries:
-            raise InputError(f"{folder} has two files for {own!r}. Keep one.")
-        entries[own] = partial(_numpy_file, folder / name, key, about.get("times", {}).get(own))
+        source_id = unquote(name[:-4], errors="surrogateescape") if about else name[:-4]
+        if source_id in entries:
+            raise InputError(f"{folder} has two files for {source_id!r}. Keep one.")
+        entries[source_id] = partial(_numpy_file, folder / name, key, about.get("times", {}).get(source_id))
     return Source(entries, [folder / name for name in names], about)
 
 

@@ -75,7 +75,9 @@ def stage(
             content.update(b"" if rows.times is None else rows.times.tobytes())
             writer.add(item.key, rows)
     width = max(widths, key=lambda width: len(widths[width]), default=0)
-    faults.update({f"width {other} where most have {width}": own for other, own in widths.items() if other != width})
+    faults.update(
+        {f"width {other} where most have {width}": labels for other, labels in widths.items() if other != width}
+    )
     if len(timed) > 1:
         faults["no times where others have them"] = timed[False]
     if faults:

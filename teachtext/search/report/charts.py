@@ -39,7 +39,7 @@ def chart(title: str, x_label: str, lines: Sequence[Line], logarithmic: bool = F
         steps = (1, 2, 5) if last <= 2000 else (1,)
         x_ticks: list[float] = [step * 10**power for power in range(9) for step in steps if step * 10**power <= last]
     else:
-        x_ticks = [own for own in _ticks(last) if own <= last and own == int(own)]
+        x_ticks = [tick for tick in _ticks(last) if tick <= last and tick == int(tick)]
 
     def across(x: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (math.log(x, last) if logarithmic else x / last), 1)
@@ -61,5 +61,5 @@ def chart(title: str, x_label: str, lines: Sequence[Line], logarithmic: bool = F
 def _ticks(highest: float) -> list[float]:
     """Round numbers from zero to at least `highest`."""
     unit = 10.0 ** math.floor(math.log10(highest / TICKS))
-    step = next(own * unit for own in (1, 2, 5, 10, 20) if own * unit * TICKS >= highest)
+    step = next(factor * unit for factor in (1, 2, 5, 10, 20) if factor * unit * TICKS >= highest)
     return [index * step for index in range(math.ceil(highest / step) + 1)]

@@ -71,7 +71,7 @@ def changes(baseline: Evaluation, student: Evaluation) -> Changes:
     queries = sorted(_shared([baseline, student]), key=lambda query: math.log(query.ranks[1] / query.ranks[0]))
     better = [query for query in queries if query.ranks[1] < query.ranks[0]]
     worse = [query for query in reversed(queries) if query.ranks[1] > query.ranks[0]]
-    shown = (_one_for_each_clip(own, CHANGES_SHOWN) for own in (better, worse))
+    shown = (_one_for_each_clip(group, CHANGES_SHOWN) for group in (better, worse))
     different = differences(run_of(baseline), run_of(student))
     return Changes(run_of(baseline).name, different, len(queries), len(better), len(worse), *shown)
 
@@ -105,10 +105,10 @@ def _shared(evaluations: Sequence[Evaluation]) -> list[Query]:
         flat = iter(evaluation.t2v.tolist())
         ranks.append({clip: [next(flat) for _ in clip.captions] for clip in evaluation.clips})
     return [
-        Query(clip, caption, tuple(own))
+        Query(clip, caption, tuple(caption_ranks))
         for clip in ranks[0]
         if all(clip in others for others in ranks)
-        for caption, *own in zip(clip.captions, *(others[clip] for others in ranks), strict=True)
+        for caption, *caption_ranks in zip(clip.captions, *(others[clip] for others in ranks), strict=True)
     ]
 
 

@@ -53,7 +53,7 @@ def render(
         dataset=evaluations[0].dataset,
         tables={title: cells(rows, way, counts=False) for way, title in DIRECTIONS.items()},
         recall=[_recall(evaluations, way, title) for way, title in DIRECTIONS.items()],
-        curves=list(filter(None, _curves([run_of(own) for own in evaluations]))),
+        curves=list(filter(None, _curves([run_of(evaluation) for evaluation in evaluations]))),
         studies=studies,
         rivals=rivals,
         plot=charts,
@@ -77,10 +77,10 @@ def _curves(runs: Sequence[Run]) -> list[Chart | None]:
         history = run.history()
         epochs, kept = history["epochs"], history["best_epoch"]
         every = 1 + len(epochs) // MOST_POINTS
-        epochs = [own for own in epochs if own["epoch"] % every == 0 or own["epoch"] == kept]
-        losses.append(Line(run.name, style, [(own["epoch"], own["loss"]) for own in epochs if "loss" in own], kept))
+        epochs = [row for row in epochs if row["epoch"] % every == 0 or row["epoch"] == kept]
+        losses.append(Line(run.name, style, [(row["epoch"], row["loss"]) for row in epochs if "loss" in row], kept))
         merits.append(
-            Line(run.name, style, [(own["epoch"], own["val"]["geomean"]) for own in epochs if "val" in own], kept)
+            Line(run.name, style, [(row["epoch"], row["val"]["geomean"]) for row in epochs if "val" in row], kept)
         )
     return [chart("Training loss", "epoch", losses), chart("Validation geomean", "epoch", merits)]
 
