@@ -61,7 +61,7 @@ def main(only, videos, captions, random_weights, document):
                 failed += [module] * bool(done.returncode)
         rows = [{**row, "verdict": verdict(row)} for row in map(json.loads, Path(file.name).read_text().splitlines())]
     cells = [[row.get(name) or "" for name in COLUMNS] for row in rows]
-    print(table(COLUMNS, [[own if isinstance(own, str) else Figure(f"{own:.4g}") for own in row] for row in cells]))
+    print(table(COLUMNS, [[cell if isinstance(cell, str) else Figure(f"{cell:.4g}") for cell in row] for row in cells]))
     print(json.dumps(rows, indent=2), file=document)
     if failed:
         raise SystemExit(f"These benchmarks failed: {', '.join(failed)}")

@@ -26,14 +26,14 @@ class Both:
     """Runs each command in two workspaces, so that neither way finds the other's work done."""
 
     def __init__(self, folder):
-        self.workspaces = [Workspace(folder / own, folder / own / "cache") for own in ("cli", "api")]
+        self.workspaces = [Workspace(folder / way, folder / way / "cache") for way in ("cli", "api")]
         for workspace in self.workspaces:
             workspace.path.mkdir()
 
     def __call__(self, work, verb, /, *arguments, **options):
         """A relative path lies in the workspace."""
         cli, api = self.workspaces
-        typed = [part for name, own in options.items() for part in (flag(name), own)]
+        typed = [part for name, value in options.items() for part in (flag(name), value)]
         with chdir(cli.path):
             seconds, megabytes = whole_command(cli, *verb.split(), *arguments, *typed)
         method = getattr(api, "import_" if verb == "import" else re.sub("[ -]", "_", verb))
@@ -49,7 +49,7 @@ def write_captions(path, rows):
 
 
 def encoders(run, folder, experts, texts):
-    run.workspaces[1].download(experts=experts, text=[own for own in texts if own != "w2v-captions"])
+    run.workspaces[1].download(experts=experts, text=[text for text in texts if text != "w2v-captions"])
     run("weights that are here", "download", experts=experts[0])
     write_videos(short := folder / "short", 1, sound=True)
     for expert in experts:
@@ -59,7 +59,7 @@ def encoders(run, folder, experts, texts):
         write_videos(videos := folder / f"large{index}", 1, **shape)
         run(f"xclip, {work}", "extract", f"large{index}", videos=videos, experts="xclip")
     for work, (count, words) in CAPTIONS.items():
-        captions = write_captions(folder / f"{words}.csv", [("0/0", own, "train") for own in sentences(count, words)])
+        captions = write_captions(folder / f"{words}.csv", [("0/0", text, "train") for text in sentences(count, words)])
         for text in texts:
             sources = {"videos": short, "captions": captions, "experts": experts[-1]}  # That expert is cached by now.
             run(f"{text}, {count} {work}", "extract", f"{text}-{words}", **sources, text=text)

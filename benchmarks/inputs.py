@@ -60,17 +60,19 @@ def fill(workspace, name, experts, texts, times=1.0):
     splits = [split for split, count in MSRVTT_SPLITS.items() for _ in range(max(2, round(count * times)))]
     videos = [Video(f"{index}.mp4", text_key(f"{name} {index}"), split) for index, split in enumerate(splits)]
     captions = [Caption(video.name, f"take {take} of {video.name}") for video in videos for take in range(20)]
-    keys = {"experts": [video.key for video in videos], "text": [text_key(own.text) for own in captions]}
+    keys = {"experts": [video.key for video in videos], "text": [text_key(caption.text) for caption in captions]}
     random = np.random.default_rng(0)
     for kind, features in (("experts", experts), ("text", texts)):
         for feature, (modality, width, rows) in features.items():
-            own, items = spec(feature, modality), ROWS_PER_SEGMENT // rows
+            described, items = spec(feature, modality), ROWS_PER_SEGMENT // rows
             noise = random.standard_normal((4096 + rows, width)).astype(np.float16)
             times_of = np.arange(rows) + 0.5 if kind == "experts" else None
             for start in range(0, len(keys[kind]), items):
                 firsts = zip(keys[kind][start : start + items], random.integers(4096, size=items), strict=False)
-                workspace.cache.write(own, {key: Rows(noise[first : first + rows], times_of) for key, first in firsts})
-            workspace.datasets.pin(name, f"{kind}/{feature}", own)
+                workspace.cache.write(
+                    described, {key: Rows(noise[first : first + rows], times_of) for key, first in firsts}
+                )
+            workspace.datasets.pin(name, f"{kind}/{feature}", described)
     workspace.datasets.save(Dataset(name=name, videos=videos, captions=captions))
 
 

@@ -8,7 +8,9 @@ from torch.nn.functional import normalize
 class NetVLAD(nn.Module):
     def __init__(self, source):
         super().__init__()
-        self.assign, self.centres = (nn.Parameter(own.detach().clone()) for own in (source.assign, source.centres))
+        self.assign, self.centres = (
+            nn.Parameter(tensor.detach().clone()) for tensor in (source.assign, source.centres)
+        )
         self.norm = nn.BatchNorm1d(self.assign.shape[1])
 
     def forward(self, rows, mask):
@@ -21,7 +23,7 @@ class NetVLAD(nn.Module):
 
 def linear(weight, bias):
     layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    layer.weight, layer.bias = (nn.Parameter(own.detach().contiguous().clone()) for own in (weight, bias))
+    layer.weight, layer.bias = (nn.Parameter(tensor.detach().contiguous().clone()) for tensor in (weight, bias))
     return layer
 
 
@@ -48,7 +50,9 @@ class PlainCE(nn.Module):
         self.video = nn.ModuleList(unstacked(source.projection, width))
         self.video_gates = with_norm(unstacked(source.gate.linear, width))
         self.relation_norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in self.video)
-        first, second, third = (linear(own.weight, own.bias) for own in (source.pair, source.hidden, source.relation))
+        first, second, third = (
+            linear(layer.weight, layer.bias) for layer in (source.pair, source.hidden, source.relation)
+        )
         self.g = nn.Sequential(first, nn.BatchNorm1d(width), nn.Mish(), second, nn.BatchNorm1d(width), nn.Mish(), third)
 
     def forward(self, text, experts):
@@ -59,9 +63,9 @@ class PlainCE(nn.Module):
             for project, vlad, expert in zip(self.video, self.vlads, experts, strict=True)
         ]
         scores = 0
-        for index, own in enumerate(units):
-            relation = sum(self.g(torch.cat([own, other], dim=1)) for other in units) / len(units)
-            video = normalize(own * (self.relation_norms[index](relation) + self.video_gates[index](own)).sigmoid())
+        for index, unit in enumerate(units):
+            relation = sum(self.g(torch.cat([unit, other], dim=1)) for other in units) / len(units)
+            video = normalize(unit * (self.relation_norms[index](relation) + self.video_gates[index](unit)).sigmoid())
             projected = self.text[index](pooled)
             caption = normalize(projected * self.text_gates[index](projected).sigmoid())
             scores = scores + weights[:, index, None] * (caption @ video.T)

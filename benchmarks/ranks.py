@@ -21,8 +21,8 @@ def main():
     matrix = torch.from_numpy(scores)
     theirs, expected = timed(lambda: by_sorting(scores, video_of))
     ours, found = timed(lambda: rank(lambda rows, columns: matrix[rows, columns], torch.from_numpy(video_of), VIDEOS))
-    for own, other in zip(found, expected, strict=True):
-        np.testing.assert_allclose(own, other, atol=1)  # Sorting breaks ties, where `rank` counts them half.
+    for ranks, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ranks, other, atol=1)  # Sorting breaks ties, where `rank` counts them half.
     report(f"Ranks for {len(video_of)} x {VIDEOS}", "sorting", theirs, ours, (5, 10))
 
 

@@ -32,7 +32,7 @@ def measure(folder, count):
     sources, encoder = make_sources(folder, count), plain.checkpoint(folder / "plain")
     workspace = Workspace(folder / "workspace", folder / "cache")
     first, result = timed(lambda: workspace.extract("d", **sources, experts=encoder, text=encoder, frames=1))
-    assert [own["computed"] for own in result["features"].values()] == [count, count * CAPTIONS_EACH]
+    assert [counts["computed"] for counts in result["features"].values()] == [count, count * CAPTIONS_EACH]
     workspace.extract("uncaptioned", videos=sources["videos"], experts=encoder, frames=1)
     specs = workspace.datasets.pins("d").labelled().values()
     work = {

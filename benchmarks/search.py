@@ -34,7 +34,7 @@ def add_videos(workspace, start, count, frames):
         # Random signs and fractions under one exponent, since drawing real numbers would take longer than indexing.
         bits = random.integers(0, 1 << 16, (len(part), frames, WIDTH), np.uint16) & 0x83FF | 0x3C00
         values = bits.view(np.float16)
-        workspace.cache.write(EXPERT, {own.key: Rows(rows, times) for own, rows in zip(part, values, strict=True)})
+        workspace.cache.write(EXPERT, {video.key: Rows(rows, times) for video, rows in zip(part, values, strict=True)})
     return videos
 
 
@@ -60,8 +60,8 @@ def speed(workspace, model, vectors):
     prepare(workspace, model, videos)
     workspace.datasets.save(Dataset(name="many", videos=videos))
 
-    def search(own=workspace):
-        return own.search("many", "w1 w2", run="run", device="cpu")
+    def search(searched=workspace):
+        return searched.search("many", "w1 w2", run="run", device="cpu")
 
     def files():
         return {(path, path.stat().st_mtime_ns) for path in (workspace.path / "indexes").rglob("*.safetensors")}
@@ -81,7 +81,7 @@ def speed(workspace, model, vectors):
         "torch's product": lambda: torch.mv(torch.from_numpy(matrix), torch.from_numpy(vector)),
     }
     rounds = [[timed(side)[0] for side in sides.values()] for _ in range(ROUNDS)]
-    medians = [statistics.median(own) for own in zip(*rounds, strict=True)]
+    medians = [statistics.median(side) for side in zip(*rounds, strict=True)]
     report(f"{work}: a warm query", "one matrix-vector product", min(medians[1:]), medians[0], (1 / 2, 1 / 1.2))
 
     before = files()
@@ -99,9 +99,11 @@ def event(workspace, name):
     pair, tests = pins.aligned()[0], dataset.clips("test")
     feature = real.cache.open(pins.experts[pair])
     keys = [video.key for video in dataset.videos]
-    rows = {keys[position]: own for position, own in feature.read(keys)}
+    rows = {keys[position]: found for position, found in feature.read(keys)}
     stretches = [rows[clip.video.key].values for clip in tests]
-    values = np.concatenate([own[[len(own) // 6, len(own) // 2, 5 * len(own) // 6]] for own in stretches])
+    values = np.concatenate(
+        [frames[[len(frames) // 6, len(frames) // 2, 5 * len(frames) // 6]] for frames in stretches]
+    )
     long = Video("long", text_key("long"))
     workspace.cache.write(pins.experts[pair], {**rows, long.key: Rows(values, 5 * (np.arange(len(values)) + 0.5))})
     for kind, specs in vars(pins).items():
@@ -111,8 +113,8 @@ def event(workspace, name):
     print(f"{len(tests)} events in {len(values) / 12:.0f} minutes, among {len(others)} other clips; a caption for each")
     for windows in (True, False):
         answers = workspace.search("joined", [clip.captions[0] for clip in tests], windows=windows)
-        hits = [(at, own) for at, answer in enumerate(answers) for own in answer["results"] if own["video"] == "long"]
-        right = sum(own["time"] // 15 == at for at, own in hits)
+        hits = [(at, hit) for at, answer in enumerate(answers) for hit in answer["results"] if hit["video"] == "long"]
+        right = sum(hit["time"] // 15 == at for at, hit in hits)
         print(f"  windows={windows}: in the top 10 for {len(hits)}, and at the right 15 seconds for {right}")
 
 

@@ -18,7 +18,7 @@ from teachtext.datasets.dataset import Caption, Dataset, Video
 def peer(folder, texts):
     model = SentenceTransformer(str(folder))
     model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
-    return [own.float().cpu().numpy() for own in model.encode(texts, output_value="token_embeddings")]
+    return [tokens.float().cpu().numpy() for tokens in model.encode(texts, output_value="token_embeddings")]
 
 
 @click.command(help=__doc__)
@@ -33,8 +33,8 @@ def main(captions, random_weights, text, count, precision):
     with tempfile.TemporaryDirectory() as folder:
         text = f"hf:{random_encoder(text, Path(folder))}" if random_weights else text
         workspace = Workspace(folder, Path(folder, "cache"))
-        for name, own in (("warm-up", ["warm up"]), ("timed", texts)):
-            rows = [Caption("video", caption) for caption in own]
+        for name, given in (("warm-up", ["warm up"]), ("timed", texts)):
+            rows = [Caption("video", caption) for caption in given]
             workspace.datasets.save(
                 Dataset(name=name, videos=[Video("video", text_key("video"), "train")], captions=rows)
             )
@@ -45,7 +45,7 @@ def main(captions, random_weights, text, count, precision):
         peer(weights, ["warm up"])
         theirs, expected = timed(lambda: peer(weights, texts))
         ours, _ = timed(lambda: workspace.extract("timed", text=text, precision=precision))
-        found = dict(workspace.cache.open(spec).read([text_key(own) for own in texts]))
+        found = dict(workspace.cache.open(spec).read([text_key(caption) for caption in texts]))
     require_same([found[position].values for position in range(len(texts))], expected)
     report(work, "sentence-transformers", theirs, ours, (2, 5) if torch.cuda.is_available() else (1, 2))
 

@@ -43,7 +43,11 @@ def whole_command(workspace: Workspace, *arguments: object) -> tuple[float, floa
 
 def record(work: str, **figures: object) -> None:
     """Print a row, and hand it to `python -m benchmarks` if that is running."""
-    shown = (f"{name} {own:.4g}" if isinstance(own, float) else f"{name} {own}" for name, own in figures.items() if own)
+    shown = (
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in figures.items()
+        if value
+    )
     print(f"{work}: {', '.join(shown)}", flush=True)
     if path := os.environ.get(ROWS_FILE):
         with open(path, "a") as file:

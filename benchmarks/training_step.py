@@ -34,9 +34,9 @@ EXPERTS = (
 )
 
 
-def random_rows(own, memory):
-    lengths = torch.randint(1, own.max_rows + 1, (VIDEOS,))
-    values = torch.randn(int(lengths.sum()), own.width).half()
+def random_rows(source, memory):
+    lengths = torch.randint(1, source.max_rows + 1, (VIDEOS,))
+    values = torch.randn(int(lengths.sum()), source.width).half()
     return Ragged(memory.place(values), lengths.cumsum(0) - lengths, lengths, memory.device)
 
 
@@ -51,7 +51,7 @@ def random_teacher(model, device):
 def plain_stepper(plain, inputs, teachers, config, device):
     """Padded items from a DataLoader, teachers' stored embeddings, and torch's default Adam."""
     everything = torch.arange(VIDEOS, device=device)
-    columns = [[part.cpu() for part in own.take(everything)] for own in inputs]
+    columns = [[part.cpu() for part in ragged.take(everything)] for ragged in inputs]
     columns += [[teacher.texts[0].cpu(), teacher.videos[0].cpu()] for teacher in teachers]
     items = [[(first[index], second[index]) for first, second in columns] for index in range(VIDEOS)]
     loader = DataLoader(items, batch_size=config.batch_size, shuffle=True)
@@ -79,7 +79,7 @@ def main(device, steps):
     device, config = choose_device(device), TrainConfig(loss="max-margin", distill_weight=1, rescale=False)
     model = build_model(Architecture(model="ce+", texts=(TEXT,), experts=EXPERTS, width=WIDTH)).to(device)
     plain = PlainCE(model, WIDTH).to(device)
-    text, *experts = inputs = [random_rows(own, Memory(device, Path())) for own in (TEXT, *EXPERTS)]
+    text, *experts = inputs = [random_rows(source, Memory(device, Path())) for source in (TEXT, *EXPERTS)]
     index, teachers = torch.arange(VIDEOS, device=device), [random_teacher(model, device) for _ in range(3)]
     examples = Examples(Gallery([], experts, index >= 0), Queries([text], index, index))
     with torch.no_grad():

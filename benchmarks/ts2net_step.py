@@ -62,11 +62,13 @@ def from_files(folder, clips, device):
     """A function that gives the input embeddings of both towers, from the captions and the video files."""
     backbone = transformers.CLIPModel.from_pretrained(folder / "clip").to(device).requires_grad_(False)
     tokenizer, processor = tiny.tokenizer("$A <s>"), transformers.CLIPImageProcessorPil()
-    mean, deviation = (torch.tensor(own, device=device) for own in (processor.image_mean, processor.image_std))
+    mean, deviation = (torch.tensor(values, device=device) for values in (processor.image_mean, processor.image_std))
     request, tower = FrameRequest(frames=FRAMES, resize=224, crop=(224, 224)), backbone.vision_model
 
     def inputs():
-        samples = [own.data for clip in clips for _, own in decode(folder / "videos" / clip.video.name, [request])]
+        samples = [
+            sample.data for clip in clips for _, sample in decode(folder / "videos" / clip.video.name, [request])
+        ]
         pixels = (torch.from_numpy(np.concatenate(samples)).to(device) / 255 - mean) / deviation
         frames = tower.pre_layrnorm(tower.embeddings(pixels.permute(0, 3, 1, 2))).view(len(clips), FRAMES, -1)
         words = tokenizer([clip.captions[0] for clip in clips], padding=True, return_tensors="pt").to(device)

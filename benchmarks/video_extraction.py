@@ -45,13 +45,13 @@ def peer(name, weights, paths):
 def parts_alone(workspace, specs, paths, precision):
     """The seconds to decode on one core, and to load the models and encode what was decoded."""
     loading, experts = timed(lambda: [load_expert(spec, workspace.cache, "auto", precision) for spec in specs])
-    decoding, samples = timed(lambda: [own for path in paths for own in decode(path, [e.request for e in experts])])
+    decoding, samples = timed(lambda: [item for path in paths for item in decode(path, [e.request for e in experts])])
 
     def encode():
         for position, expert in enumerate(experts):
-            own = [sample for index, sample in samples if index == position]
-            for start in range(0, len(own), expert.batch_size):
-                expert.encode(own[start : start + expert.batch_size])
+            inputs = [sample for index, sample in samples if index == position]
+            for start in range(0, len(inputs), expert.batch_size):
+                expert.encode(inputs[start : start + expert.batch_size])
 
     return decoding, loading + timed(encode)[0]
 
@@ -73,22 +73,22 @@ def main(videos, height, count, random_weights, precision):
         workspace, chosen = Workspace(folder := Path(name), Path(name, "cache")), Path(name, "videos")
         if videos:
             chosen.mkdir()
-            found = ((videos / own).resolve() for own in find_videos(videos))
+            found = ((videos / file).resolve() for file in find_videos(videos))
             for index, path in zip(range(count), filter(has_square_pixels, found), strict=False):
                 (chosen / f"{index:06}{path.suffix}").symlink_to(path)
         else:
             write_videos(chosen, count, height=height)
-        paths = [chosen / own for own in find_videos(chosen)]
-        weights = {own: random_encoder(own, folder) if random_weights else PRESETS[own] for own in FEATURES}
-        experts = [f"hf:{own}" for own in weights.values()]
+        paths = [chosen / file for file in find_videos(chosen)]
+        weights = {preset: random_encoder(preset, folder) if random_weights else PRESETS[preset] for preset in FEATURES}
+        experts = [f"hf:{location}" for location in weights.values()]
         workspace.download(experts=experts)
-        for own in weights.items():
-            peer(*own, paths[:1])
-        theirs, expected = timed(lambda: [peer(*own, paths) for own in weights.items()])
+        for pair in weights.items():
+            peer(*pair, paths[:1])
+        theirs, expected = timed(lambda: [peer(*pair, paths) for pair in weights.items()])
         ours, _ = timed(lambda: workspace.extract("timed", videos=chosen, experts=experts, precision=precision))
         specs, keys = workspace.datasets.pins("timed").experts, [v.key for v in workspace.datasets.load("timed").videos]
-        for own, rows in zip(experts, expected, strict=True):
-            require_same([found.values for _, found in sorted(workspace.cache.open(specs[own]).read(keys))], rows)
+        for expert, rows in zip(experts, expected, strict=True):
+            require_same([found.values for _, found in sorted(workspace.cache.open(specs[expert]).read(keys))], rows)
         decoding, encoding = parts_alone(workspace, specs.values(), paths, precision)
     gpu, decoding = torch.cuda.is_available(), decoding / len(os.sched_getaffinity(0))
     work = f"{len(paths)} {'given' if videos else f'{height}p'} videos through three experts"

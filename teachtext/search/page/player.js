@@ -13,8 +13,8 @@ function next(target, names, signal) {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const waiting = new AbortController();
-    const listen = (own, name, settle) =>
-      own.addEventListener(name, () => (waiting.abort(), settle()), { signal: waiting.signal });
+    const listen = (emitter, name, settle) =>
+      emitter.addEventListener(name, () => (waiting.abort(), settle()), { signal: waiting.signal });
     for (const name of names) listen(target, name, () => resolve(name));
     listen(signal, "abort", () => reject(signal.reason));
   });

@@ -50,14 +50,14 @@ function remarks({ results, experts, left_out }) {
 
 /** Fill one run's column, keeping the cards that it has. Returns its results, or none if it failed. */
 async function fill(section, name, text, signal) {
-  const [grid, remark] = [".grid", ".remark"].map((own) => section.querySelector(own));
+  const [grid, remark] = [".grid", ".remark"].map((selector) => section.querySelector(selector));
   section.setAttribute("aria-busy", "true");
   say(remark, "Searching…");
   const slow = setTimeout(() => say(remark, "Still searching. A model's first search indexes the videos."), 3000);
   try {
     const answer = await json(`/api/search?${new URLSearchParams({ q: text, run: name, top: shown })}`, signal);
     // Cards stay, and keep the focus, as far as the answer still agrees with them.
-    const moved = [...grid.children].findIndex((own, index) => own.shows !== answer.results[index]?.thumbnail);
+    const moved = [...grid.children].findIndex((card, index) => card.shows !== answer.results[index]?.thumbnail);
     while (moved >= 0 && grid.children.length > moved) grid.lastChild.remove();
     const had = grid.children.length;
     grid.append(...answer.results.slice(had).map((result, index) =>
@@ -78,7 +78,7 @@ async function load() {
   current?.abort();
   const { signal } = (current = new AbortController());
   const sections = [...columns.children];
-  const found = await Promise.all(sections.map((own) => fill(own, own.dataset.run, own.dataset.query, signal)));
+  const found = await Promise.all(sections.map((section) => fill(section, section.dataset.run, section.dataset.query, signal)));
   if (signal.aborted) return;
   more.hidden = shown >= Math.min(MOST, about.videos) || !found.some((results) => results.length === shown);
   if (found.length < 2 || !found.every((results) => results.length)) return;
@@ -95,7 +95,7 @@ async function load() {
 /** Show what the page's address asks for, so that links, Back and Reload work. */
 function show() {
   const asked = new URLSearchParams(location.search);
-  const offered = (name) => about.runs.some((own) => (own ?? "") === name);
+  const offered = (name) => about.runs.some((run) => (run ?? "") === name);
   query.value = asked.get("q") ?? "";
   run.value = offered(asked.get("run")) ? asked.get("run") : (about.runs[0] ?? "");
   other.value = offered(asked.get("other")) ? asked.get("other") : NONE;
@@ -133,7 +133,7 @@ function press(event) {
     columns.querySelector(".card")?.focus();
   } else if (item && event.key.startsWith("Arrow")) {
     const items = [...item.parentElement.children];
-    const row = items.filter((own) => own.offsetTop === items[0].offsetTop).length;
+    const row = items.filter((item) => item.offsetTop === items[0].offsetTop).length;
     const index = items.indexOf(item) + { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -row, ArrowDown: row }[event.key];
     (index < 0 ? query : items[index]?.firstElementChild)?.focus();
   } else {
