@@ -52,6 +52,7 @@ def encoders(run, folder, experts, texts):
     run.workspaces[1].download(experts=experts, text=[text for text in texts if text != "w2v-captions"])
     run("weights that are here", "download", experts=experts[0])
     write_videos(short := folder / "short", 1, sound=True)
+    Workspace(folder / "warm", folder / "warm/cache").extract("d", videos=short, experts=experts[-1])  # For imports.
     for expert in experts:
         run(f"{expert}, 15 s at 240p", "extract", expert, videos=short, experts=expert)
     # Large videos differ in decoding, which the experts share, so a light one stands for all.

@@ -78,7 +78,7 @@ async function load() {
   current?.abort();
   const { signal } = (current = new AbortController());
   const sections = [...columns.children];
-  const found = await Promise.all(sections.map((section) => fill(section, section.dataset.run, section.dataset.query, signal)));
+  const found = await Promise.all(sections.map((part) => fill(part, part.dataset.run, part.dataset.query, signal)));
   if (signal.aborted) return;
   more.hidden = shown >= Math.min(MOST, about.videos) || !found.some((results) => results.length === shown);
   if (found.length < 2 || !found.every((results) => results.length)) return;
@@ -133,7 +133,7 @@ function press(event) {
     columns.querySelector(".card")?.focus();
   } else if (item && event.key.startsWith("Arrow")) {
     const items = [...item.parentElement.children];
-    const row = items.filter((item) => item.offsetTop === items[0].offsetTop).length;
+    const row = items.filter((other) => other.offsetTop === items[0].offsetTop).length;
     const index = items.indexOf(item) + { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -row, ArrowDown: row }[event.key];
     (index < 0 ? query : items[index]?.firstElementChild)?.focus();
   } else {
