@@ -29,6 +29,9 @@ def distillation_loss(
     # A distance falls as a score rises, so "min" and "max" are of the negated distances.
     sign = -1 if config.distill_loss == "pdist" else 1
     target = sign * aggregate(sign * teachers, present, config.aggregate)
+    if config.rescale and config.aggregate != "mean":
+        # The teachers follow the student's mean. Their maximum would always lie above it, and push it up without end.
+        target = target + _mean(scores.detach() - target, known)
     if config.distill_loss == "kl":
         factor = scale / config.temperature
         return kl(factor * scores, (factor * target).detach(), known)

@@ -98,6 +98,13 @@ def test_rescaling_makes_a_teacher_s_own_scale_irrelevant(batch, name):
     assert found.item() == pytest.approx(expected.item(), rel=1e-4)
 
 
+@pytest.mark.parametrize("how", ["min", "max"])
+def test_rescaled_teachers_push_the_student_s_mean_score_nowhere(batch, how):
+    scores, teachers, present = batch
+    loss(scores / 10, teachers, present, distill_loss="huber", aggregate=how, rescale=True).backward()
+    assert scores.grad.sum().abs() < 1e-4 * scores.grad.abs().sum()
+
+
 @pytest.mark.parametrize("name", ["kl", "huber", "pdist", "rank-k"])
 def test_a_batch_that_no_teacher_can_score_teaches_nothing(batch, name):
     scores, teachers, present = batch
