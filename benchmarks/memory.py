@@ -15,10 +15,10 @@ def main(times):
     for size in times:
         with tempfile.TemporaryDirectory() as folder:
             workspace = Workspace(folder, f"{folder}/cache")
-            fill(workspace, "d", {"pair": ("picture", 768, 8)}, {"pair": ("sentence", 768, 1)}, size)
-            for command in (["train", "d", "--name", "r", "--epochs", 1], ["evaluate", "r"]):
+            fill(workspace, "d", {"pair": ("picture", 768, 8)}, {"tower": ("sentence", 768, 1)}, size)
+            for command in (["train", "d", "--name", "r", "--epochs", 1, "--width", 256], ["evaluate", "r"]):
                 seconds, megabytes = whole_command(workspace, *command)
-                record(f"{command[0]} aligned at {size:g} x MSR-VTT", seconds=seconds, megabytes=megabytes)
+                record(f"{command[0]} ce+ at {size:g} x MSR-VTT", seconds=seconds, megabytes=megabytes)
 
 
 if __name__ == "__main__":

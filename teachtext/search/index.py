@@ -13,6 +13,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from teachtext.base.cpu import fast_products
 from teachtext.base.errors import InputError, MissingFeaturesError, StorageError, some
 from teachtext.base.files import UNIQUE, unique_name, visible
 from teachtext.base.progress import progress_bar
@@ -45,6 +46,7 @@ def index_paths(folder: Path) -> list[Path]:
     return visible(folder, rf"{UNIQUE}\.safetensors")
 
 
+@fast_products()
 def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) -> Index:
     """The index in `folder`, after embedding the videos that it lacks. Where it cannot be written, it is in memory."""
     lacking = {video.key: video for video in dataset.videos if video.key}

@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from teachtext.base.cpu import fast_products
 from teachtext.base.fingerprints import changed_since_hashing
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.index import Index
@@ -48,7 +50,10 @@ class Searcher:
         """For each query: the "query", its "results" with the best first, and the weight of each of the "experts"."""
         size = max(1, min(QUERIES_AT_ONCE, SCORES_AT_ONCE // len(self._owners)))
         for start in range(0, len(queries), size):
-            yield from self._batch(queries[start : start + size], top, qb_norm, windows)
+            batch = queries[start : start + size]
+            with fast_products() if len(batch) > 1 else nullcontext():  # It slows a single query down.
+                answers = self._batch(batch, top, qb_norm, windows)
+            yield from answers
 
     @torch.no_grad()
     def _batch(self, queries: Sequence[str], top: int, qb_norm: bool, windows: bool) -> list[dict[str, Any]]:

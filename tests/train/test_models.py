@@ -9,6 +9,7 @@ from torch.nn.functional import mish, normalize
 from teachtext.train.architecture import Architecture, Input
 from teachtext.train.models import build_model
 from teachtext.train.models.layers import MaskedBatchNorm
+from teachtext.train.models.scorer import ROWS_PER_BLOCK, inner_products
 from teachtext.train.tensors import Padded
 from tests.synthetic import spec
 
@@ -179,3 +180,9 @@ def test_masked_batch_norm_tracks_statistics_as_torch_does_on_the_real_rows():
     torch.testing.assert_close(ours(x, mask[:, None])[mask], theirs(x[mask]))
     ours(x, torch.arange(6)[:, None] == 0)  # One row is too few to count.
     torch.testing.assert_close((ours.running_mean, ours.running_var), (theirs.running_mean, theirs.running_var))
+
+
+@pytest.mark.parametrize("rows", [0, 5, ROWS_PER_BLOCK, 2 * ROWS_PER_BLOCK + 3])
+def test_one_query_gets_the_plain_product_however_the_rows_fall_into_blocks(rows):
+    videos, text = torch.randn(rows + 1, 8, generator=torch.Generator().manual_seed(rows)).split([rows, 1])
+    torch.testing.assert_close(inner_products(videos, text), (videos * text).sum(dim=1, keepdim=True))

@@ -9,7 +9,7 @@ from teachtext.train.architecture import Architecture
 from teachtext.train.config import TrainConfig
 from teachtext.train.data import Examples
 from teachtext.train.models.pooling import sample_of
-from teachtext.train.models.scorer import Embedding, Scorer
+from teachtext.train.models.scorer import Embedding, Scorer, inner_products
 from teachtext.train.tensors import Padded
 
 FRAME_SHARPNESS = 50.0
@@ -59,10 +59,10 @@ class Aligned(Scorer):
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
         (vectors, centred), (frames, shares, corrections) = text, video
-        cosines = (frames.flatten(0, 1) @ vectors.T).unflatten(0, shares.shape)  # (V, T, Q)
+        cosines = inner_products(frames.flatten(0, 1), vectors).unflatten(0, shares.shape)  # (V, T, Q)
         padding = torch.where(shares > 0, 0.0, -1e4)[..., None]
         weights = torch.add(padding, cosines, alpha=FRAME_SHARPNESS).softmax(dim=1) + shares[..., None]
-        return torch.addmm((weights * cosines).sum(dim=1).T, centred, corrections.T, beta=0.5)
+        return inner_products(corrections, centred).add((weights * cosines).sum(dim=1), alpha=0.5).T
 
     def text_vectors(self, text: Embedding) -> Tensor:
         return torch.cat(text, dim=1)

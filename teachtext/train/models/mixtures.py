@@ -12,7 +12,7 @@ from teachtext.train.config import TrainConfig
 from teachtext.train.data import Examples
 from teachtext.train.models.layers import BlockLinear, Gate, Layout, MaskedBatchNorm, WideLinear
 from teachtext.train.models.pooling import Pool, TextPool
-from teachtext.train.models.scorer import Embedding, Scorer
+from teachtext.train.models.scorer import Embedding, Scorer, inner_products
 from teachtext.train.tensors import Padded
 
 
@@ -41,7 +41,7 @@ class Mixture(Scorer):
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
         (text_vectors, weights), (video_vectors, present) = text, video
-        return (text_vectors @ video_vectors.T) / (weights @ present.T).clamp(min=1e-12)
+        return inner_products(video_vectors, text_vectors).T / (weights @ present.T).clamp(min=1e-12)
 
     def expert_weights(self, text: Embedding) -> Tensor:
         return text[1]

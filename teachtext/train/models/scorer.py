@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -11,12 +12,24 @@ from teachtext.train.config import TrainConfig
 from teachtext.train.data import Examples
 from teachtext.train.tensors import Padded
 
+ROWS_PER_BLOCK = 512
+
 Embedding = tuple[Tensor, ...]
 """Float tensors whose first axis is the captions or the videos, so that they can be stored, sliced and joined.
 
 Their other axes do not depend on the batch. The first tensor holds an item's vector, or one for each frame
 with zeros as padding.
 """
+
+
+def inner_products(videos: Tensor, texts: Tensor) -> Tensor:
+    """(N, D) and (Q, D) vectors to (N, Q)."""
+    if len(texts) > 1 or videos.is_cuda:
+        return videos @ texts.T
+    # On AMD processors, torch multiplies a matrix with one vector on one core. It spreads a batch over all.
+    whole = len(videos) // ROWS_PER_BLOCK * ROWS_PER_BLOCK
+    blocks = videos[:whole].unflatten(0, (whole // ROWS_PER_BLOCK, ROWS_PER_BLOCK))
+    return torch.cat([blocks.bmm(texts.T.expand(len(blocks), -1, -1)).flatten(0, 1), videos[whole:] @ texts.T])
 
 
 class Group(NamedTuple):

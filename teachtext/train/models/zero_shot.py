@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from teachtext.train.architecture import Architecture
-from teachtext.train.models.scorer import Embedding, Scorer
+from teachtext.train.models.scorer import Embedding, Scorer, inner_products
 from teachtext.train.tensors import Padded
 
 
@@ -21,4 +21,4 @@ class ZeroShot(Scorer):
         return (normalize(experts[0].values[:, 0]),)
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
-        return text[0] @ video[0].T
+        return inner_products(video[0], text[0]).T

@@ -11,7 +11,7 @@ from teachtext.store.cache import Cache
 from teachtext.train.architecture import Architecture
 from teachtext.train.config import TrainConfig
 from teachtext.train.data import Examples
-from teachtext.train.models.scorer import Embedding, Group, Scorer
+from teachtext.train.models.scorer import Embedding, Group, Scorer, inner_products
 from teachtext.train.models.ts2net.selection import SelectionTransformer, Selector
 from teachtext.train.models.ts2net.towers import SHIFTED_BLOCKS, PictureTower, TextTower, backbone_config
 from teachtext.train.tensors import Padded
@@ -89,7 +89,9 @@ class TS2Net(Scorer):
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
         frames, mask = video
-        cosines = (frames.flatten(0, 1) @ text[0].T).unflatten(0, mask.shape[:2])  # (V, T, Q), and 0 for padding.
+        cosines = inner_products(frames.flatten(0, 1), text[0]).unflatten(
+            0, mask.shape[:2]
+        )  # (V, T, Q), and 0 for padding.
         logits = torch.add((mask - 1) * 1e4, normalize(cosines, dim=1), alpha=FRAME_SHARPNESS)
         return (logits.softmax(dim=1) * cosines).sum(dim=1).T
 
