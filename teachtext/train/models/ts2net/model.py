@@ -89,9 +89,8 @@ class TS2Net(Scorer):
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
         frames, mask = video
-        cosines = inner_products(frames.flatten(0, 1), text[0]).unflatten(
-            0, mask.shape[:2]
-        )  # (V, T, Q), and 0 for padding.
+        # (V, T, Q), and 0 for padding.
+        cosines = inner_products(frames.flatten(0, 1), text[0]).unflatten(0, mask.shape[:2])
         logits = torch.add((mask - 1) * 1e4, normalize(cosines, dim=1), alpha=FRAME_SHARPNESS)
         return (logits.softmax(dim=1) * cosines).sum(dim=1).T
 
