@@ -123,7 +123,7 @@ def stage_two(run, folder, times):
 @click.command(help=__doc__)
 @click.option("--experts", default=EXPERTS, show_default=True)
 @click.option("--text", default=TEXTS, show_default=True)
-@click.option("--times", multiple=True, type=float, default=[0.02, 1], help="Sizes, as multiples of MSR-VTT's.")
+@click.option("--times", multiple=True, type=float, default=[0.02, 0.25], help="Sizes, as multiples of MSR-VTT's.")
 def main(experts, text, times):
     with tempfile.TemporaryDirectory() as name:
         run = Both(folder := Path(name))

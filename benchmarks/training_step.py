@@ -88,11 +88,11 @@ def main(device, steps):
         torch.testing.assert_close(scores, plain.eval()(*batch), atol=1e-4, rtol=0)
 
     warm_ups = 5 if device.type == "cuda" else 2
-    theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
-    del plain
-    step = Step(model, examples, teachers, config)
     keep_freed_memory()
-    with fast_products():  # As in a training run.
+    with fast_products():  # Both sides get what a training run sets.
+        theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
+        del plain
+        step = Step(model, examples, teachers, config)
         batches = (torch.randperm(VIDEOS, device=device)[: config.batch_size] for _ in count())
         ours = median_seconds(lambda: step(next(batches)).item(), steps, warm_ups)
     report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours, (2, 3))

@@ -34,12 +34,12 @@ CAPTION = "a man in a red car talks to a woman and a small dog"
 
 
 def write_inputs(folder, count):
-    """A checkpoint, captions, and videos at MSR-VTT's size and length."""
+    """A checkpoint, captions, and videos at MSR-VTT's size and length, thinned to 3 frames a second."""
     config = transformers.CLIPConfig(text_config={**tiny.TOKEN_IDS, "eos_token_id": 0})
     parts = tiny.tokenizer("$A <s>"), transformers.CLIPImageProcessorPil()
     tiny.save(folder / "clip", transformers.CLIPModel, config, *parts)
     for number in range(count):
-        write_video(folder / f"videos/{number}.mp4", seed=number)
+        write_video(folder / f"videos/{number}.mp4", rate=3, seed=number)
     with (folder / "captions.csv").open("w", newline="") as file:
         rows = [[number, f"{CAPTION} {number}", "train"] for number in range(count)]
         csv.writer(file).writerows([["video", "caption", "split"], *rows])

@@ -3,10 +3,15 @@
 import ctypes
 import gc
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # From glibc's malloc.h.
+
+# The switch is the whole process's. Whichever thread leaves last pops what the first one found.
+_found: list[str] = []
+_switching = threading.Lock()
 
 
 def keep_freed_memory() -> None:
@@ -40,10 +45,12 @@ def fast_products() -> Iterator[None]:
     import torch
 
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before = matmul.fp32_precision
-    if torch.cpu._is_avx512_supported() and not torch.cpu._is_amx_tile_supported():
-        matmul.fp32_precision = "bf16"
+    suits = torch.cpu._is_avx512_supported() and not torch.cpu._is_amx_tile_supported()
+    with _switching:
+        _found.append(matmul.fp32_precision)
+        matmul.fp32_precision = "bf16" if suits else _found[0]
     try:
         yield
     finally:
-        matmul.fp32_precision = before
+        with _switching:
+            matmul.fp32_precision = _found.pop()

@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from teachtext.base.errors import StorageError
 from teachtext.base.files import (
     KEY,
     KEY_BYTES,
@@ -87,17 +88,24 @@ def fingerprint(
     return found, unread
 
 
-def changed_since_hashing(folder: str, name: str, key: str, memory: Path) -> bool:
-    """Whether a file has gone, or may no longer have this key. False if its folder or its record cannot be seen."""
+def change_detector(folder: str, memory: Path) -> Callable[[str, str], bool]:
+    """Says whether a named file has gone, or may no longer have a key. False if its folder or record cannot be seen."""
     records = memory / text_key(folder)
-    known = _remembered(records, tuple(visible(records))).get(name)
     try:
-        return known is not None and known != [key, list(stamp_of(f"{folder}/{name}"))]
-    except OSError:
-        return os.path.isdir(folder)
+        known = _remembered(records, tuple(visible(records))) if os.path.isdir(folder) else {}
+    except (OSError, StorageError):
+        known = {}
+
+    def changed(name: str, key: str) -> bool:
+        try:
+            return name in known and known[name] != [key, list(stamp_of(f"{folder}/{name}"))]
+        except OSError:
+            return True
+
+    return changed
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _remembered(records: Path, listing: tuple[Path, ...]) -> dict[str, list]:
     """A record never changes, so the same listing means the same content."""
     return _read_records(records)

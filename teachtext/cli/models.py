@@ -9,7 +9,7 @@ import click
 from teachtext.cli.common import command, compute_options, device_option, list_option, path_option
 from teachtext.cli.results import FORMATS, show_evaluation
 from teachtext.cli.tables import printable, show_runs
-from teachtext.embeddings.tuned import Tuning
+from teachtext.embeddings.tuning_options import Tuning
 from teachtext.train.config import DISTILL_WEIGHTS, MODELS, STUDENT_OPTIONS, TrainConfig, flag
 
 if TYPE_CHECKING:

@@ -2,40 +2,17 @@
 
 import hashlib
 import shutil
-from dataclasses import asdict, dataclass
-from math import isfinite
-from typing import Any, Self
+from dataclasses import asdict
+from typing import Any
 
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.errors import InputError
 from teachtext.base.files import KEY, digest, read_record, staged, visible, write_record
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import CAUSAL, TUNED
+from teachtext.embeddings.tuning_options import Tuning
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
-
-
-@dataclass(frozen=True, kw_only=True)
-class Tuning:
-    epochs: int = 3
-    batch_size: int = 32
-    learning_rate: float = 5e-5
-    seed: int = 0
-
-    @classmethod
-    def from_options(cls, options: dict[str, Any]) -> Self:
-        known = asdict(cls())
-        for name, value in options.items():
-            if name not in known:
-                raise InputError(f"tune-text has no option {name!r}. The options are: {', '.join(known)}.")
-            least = "of at least 0" if name == "seed" else "above 0"
-            if (
-                type(value) is not type(known[name])
-                or not isfinite(value)
-                or not (0 < value < 2**32 or (name, value) == ("seed", 0))
-            ):
-                raise InputError(f"--{name.replace('_', '-')} is {value!r}. Use a number {least}, like {known[name]}.")
-        return cls(**options)
 
 
 def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: str) -> tuple[Spec, dict[str, Any]]:

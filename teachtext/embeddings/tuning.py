@@ -14,7 +14,7 @@ from teachtext.base.errors import TeachTextError
 from teachtext.base.pretrained import Frozen, load_tokenizer
 from teachtext.base.progress import progress_bar
 from teachtext.embeddings.tokens import by_length, padded, tokens_per_batch
-from teachtext.embeddings.tuned import Tuning
+from teachtext.embeddings.tuning_options import Tuning
 
 BATCHES_SORTED_TOGETHER = 50
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from teachtext.base.cpu import fast_products
-from teachtext.base.fingerprints import changed_since_hashing
+from teachtext.base.fingerprints import change_detector
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.index import Index
 from teachtext.search.model import Model
@@ -66,7 +66,7 @@ class Searcher:
         if scores.shape[1] > videos:
             owners = self._owners[videos:].expand(len(queries), -1)
             best = scores[:, :videos].scatter_reduce(1, owners, scores[:, videos:], "amax")
-        answers, folder = [], self.dataset.source.get("videos", "")
+        answers, changed = [], change_detector(self.dataset.source.get("videos", ""), model.cache.fingerprints)
         for row, chosen in enumerate(best.topk(min(top, self._live_count)).indices):
             query, columns = tuple(part[row : row + 1] for part in text), self._best_columns(scores[row], chosen)
             starts = [float(self._starts[column - videos]) if column >= videos else None for column in columns]
@@ -80,7 +80,7 @@ class Searcher:
                     "window": None if start is None else [start, start + WINDOW_SECONDS],
                     "qb_norm": bank.beta if bank else None,
                     "plain_score": plain_score,
-                    "stale": changed_since_hashing(folder, name, self._keys[video], model.cache.fingerprints),
+                    "stale": changed(name, self._keys[video]),
                 }
                 for video, start, time, score, plain_score in zip(chosen.tolist(), starts, times, *figures, strict=True)
                 for name in (self.names[video], *self._copies.get(video, ()))

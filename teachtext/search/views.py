@@ -33,7 +33,7 @@ class Source(NamedTuple):
 
 
 def embedded_parts(model: Model, features: Sequence[Feature], videos: Sequence[Video]) -> Iterator[dict[str, Tensor]]:
-    """The tensors of a `IndexSegment`, for a few videos at a time. Parts join along their first axes."""
+    """The tensors of an `IndexSegment`, for a few videos at a time. Parts join along their first axes."""
     # In the cache's order, each of its segments is read about once.
     wanted = {video.key: video for video in videos}
     videos = [wanted[key] for key in features[0].lengths if key in wanted]

@@ -94,13 +94,14 @@ def _relations(vectors: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     """(B, B) distances over their mean, and the (B, B, B) cosines of the angles at the first index."""
     # Inner products give both without the (B, B, D) differences. They cancel for near vectors, hence float64.
     gram = vectors.double() @ vectors.double().T
-    sides = gram[None] - gram[:, :, None] - gram[:, None] + gram.diagonal()[:, None, None]  # <j - i, k - i>
+    sides = gram[None] - gram[:, :, None] - gram[:, None] + gram.diagonal()[:, None, None]
+    sides = sides.float()  # <j - i, k - i>
     squares = sides.diagonal(dim1=1, dim2=2)
     apart = real[None] & real[:, None] & (squares > TINY)
     lengths = squares.clamp(min=TINY).sqrt()
     distances, inverse = lengths * apart, apart / lengths
     mean = distances.sum() / apart.sum().clamp(min=1)
-    return (distances / mean.clamp(min=TINY)).float(), (sides * inverse[:, :, None] * inverse[:, None]).float()
+    return distances / mean.clamp(min=TINY), sides * inverse[:, :, None] * inverse[:, None]
 
 
 def _mean(scores: Tensor, present: Tensor) -> Tensor:

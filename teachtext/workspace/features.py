@@ -9,7 +9,8 @@ from teachtext.base.files import checked_name, user_path
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.scan import Scan, scan
 from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED
-from teachtext.embeddings.tuned import Tuning, tuned
+from teachtext.embeddings.tuned import tuned
+from teachtext.embeddings.tuning_options import Tuning
 from teachtext.experts.registry import DEFAULT_EXPERT
 from teachtext.pipeline.compute import Compute
 from teachtext.pipeline.download import download, text_spec

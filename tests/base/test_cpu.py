@@ -22,3 +22,12 @@ def test_the_callers_settings_come_back_after_an_error():
         raise KeyError
     assert gc.isenabled()
     assert torch.get_float32_matmul_precision() == "highest"
+
+
+def test_the_setting_comes_back_when_the_first_of_two_threads_leaves_first():
+    first, second = fast_products(), fast_products()
+    for context in (first, second):
+        context.__enter__()
+    for context in (first, second):
+        context.__exit__(None, None, None)
+    assert torch.get_float32_matmul_precision() == "highest"

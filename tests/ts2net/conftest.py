@@ -43,5 +43,6 @@ def bars(tmp_path_factory):
     models = {name: getattr(tiny, f"tiny_{name}")(folder / name, num_hidden_layers=4) for name in ("clip", "siglip")}
     tokens, plain = ({name: f"{prefix}:{path}" for name, path in models.items()} for prefix in ("hf-tokens", "hf"))
     workspace, experts = Workspace(folder / "workspace"), [*tokens.values(), *plain.values()]
-    workspace.extract("bars", videos=videos, captions=folder / "captions.csv", experts=experts, frames=4)
+    sources = {"videos": videos, "captions": folder / "captions.csv"}
+    workspace.extract("bars", **sources, experts=experts, frames=4, precision="float32")
     return SimpleNamespace(workspace=workspace, videos=videos, models=models, tokens=tokens, plain=plain)

@@ -40,9 +40,8 @@ def test_cached_tokens_and_the_upper_blocks_give_the_backbones_embeddings(bars, 
 @pytest.mark.parametrize("frozen", [0, 3])
 def test_any_cut_gives_the_backbones_embeddings(bars, clips, workspace, frozen):
     experts = [*bars.tokens.values(), *bars.plain.values()]
-    workspace.extract(
-        "d", videos=clips.videos, captions=clips.captions, experts=experts, frames=2, frozen_blocks=frozen
-    )
+    sources = {"videos": clips.videos, "captions": clips.captions}
+    workspace.extract("d", **sources, experts=experts, frames=2, frozen_blocks=frozen, precision="float32")
     for backbone, name in bars.tokens.items():
         assert workspace.datasets.pins("d").text[name].settings == {"frozen": frozen}
         assert_is_the_backbone(workspace, "d", name, bars.plain[backbone], ("a red screen", "it is all blue"))
