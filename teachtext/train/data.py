@@ -131,7 +131,10 @@ class Loader:
         room = np.array([kept_shape(source, feature.lengths.get(key, 0))[0] for key in keys], np.int64)
         starts, lengths = room.cumsum() - room, np.zeros_like(room)
         shape = max(int(room.sum()), 1), kept_shape(source, 1)[1]
-        values = self.memory.zeros(shape, torch.half if source.keep in ("first", "spread", "timed") else torch.float)
+        # Rows that are taken as they are lose nothing in the cache's own float16.
+        single = source.keep == "mean" and max(feature.lengths.values(), default=0) <= 1
+        unchanged = single or source.keep in ("first", "spread", "timed")
+        values = self.memory.zeros(shape, torch.half if unchanged else torch.float)
         array = values.numpy()
         for position, rows in feature.read(keys):
             kept = keep_rows(source, part_of(rows, clips[position], source.spec.modality) if clips else rows)

@@ -8,7 +8,7 @@ from torch import Tensor
 from teachtext.base.errors import TeachTextError
 
 RECALL_AT = (1, 5, 10, 50)
-SCORES_HELD = 1 << 24
+SCORES_HELD = 1 << 22  # On a CPU, larger temporaries come as fresh pages each time, which costs more than they save.
 
 ScoreTile = Callable[[slice, slice], Tensor]
 
@@ -28,7 +28,7 @@ def rank(
     """
     device, queries = video_of.device, len(video_of)
     tile = tile or (4096 if video_of.is_cuda else 512)
-    height = max(1, min(tile, SCORES_HELD // videos))
+    height = max(1, min(tile, SCORES_HELD * (4 if video_of.is_cuda else 1) // videos))
     rows = [slice(start, start + height) for start in range(0, queries, height)]
     columns = [slice(start, start + tile) for start in range(0, videos, tile)]
 

@@ -186,3 +186,4 @@ def test_masked_batch_norm_tracks_statistics_as_torch_does_on_the_real_rows():
 def test_one_query_gets_the_plain_product_however_the_rows_fall_into_blocks(rows):
     videos, text = torch.randn(rows + 1, 8, generator=torch.Generator().manual_seed(rows)).split([rows, 1])
     torch.testing.assert_close(inner_products(videos, text), (videos * text).sum(dim=1, keepdim=True))
+    torch.testing.assert_close(inner_products(text, videos), (videos * text).sum(dim=1)[None])

@@ -62,7 +62,7 @@ class Aligned(Scorer):
         cosines = inner_products(frames.flatten(0, 1), vectors).unflatten(0, shares.shape)  # (V, T, Q)
         padding = torch.where(shares > 0, 0.0, -1e4)[..., None]
         weights = torch.add(padding, cosines, alpha=FRAME_SHARPNESS).softmax(dim=1) + shares[..., None]
-        return inner_products(corrections, centred).add((weights * cosines).sum(dim=1), alpha=0.5).T
+        return inner_products(centred, corrections).add((weights * cosines).sum(dim=1).T, alpha=0.5)
 
     def text_vectors(self, text: Embedding) -> Tensor:
         return torch.cat(text, dim=1)

@@ -41,7 +41,7 @@ class Mixture(Scorer):
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
         (text_vectors, weights), (video_vectors, present) = text, video
-        return inner_products(video_vectors, text_vectors).T / (weights @ present.T).clamp(min=1e-12)
+        return inner_products(text_vectors, video_vectors) / (weights @ present.T).clamp(min=1e-12)
 
     def expert_weights(self, text: Embedding) -> Tensor:
         return text[1]

@@ -22,14 +22,15 @@ with zeros as padding.
 """
 
 
-def inner_products(videos: Tensor, texts: Tensor) -> Tensor:
-    """(N, D) and (Q, D) vectors to (N, Q)."""
-    if len(texts) > 1 or videos.is_cuda:
-        return videos @ texts.T
-    # On AMD processors, torch multiplies a matrix with one vector on one core. It spreads a batch over all.
-    whole = len(videos) // ROWS_PER_BLOCK * ROWS_PER_BLOCK
-    blocks = videos[:whole].unflatten(0, (whole // ROWS_PER_BLOCK, ROWS_PER_BLOCK))
-    return torch.cat([blocks.bmm(texts.T.expand(len(blocks), -1, -1)).flatten(0, 1), videos[whole:] @ texts.T])
+def inner_products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.T`. On AMD processors torch uses one core if a side is a single vector, but all for a batch."""
+    if left.is_cuda or (len(left) == 1) == (len(right) == 1):
+        return left @ right.T
+    if len(left) == 1:
+        return inner_products(right, left).T
+    count = len(left) // ROWS_PER_BLOCK
+    blocks, rest = left[: count * ROWS_PER_BLOCK].unflatten(0, (count, ROWS_PER_BLOCK)), left[count * ROWS_PER_BLOCK :]
+    return torch.cat([blocks.bmm(right.T.expand(count, -1, -1)).flatten(0, 1), rest @ right.T])
 
 
 class Group(NamedTuple):

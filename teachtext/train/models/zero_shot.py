@@ -21,4 +21,4 @@ class ZeroShot(Scorer):
         return (normalize(experts[0].values[:, 0]),)
 
     def score(self, text: Embedding, video: Embedding) -> Tensor:
-        return inner_products(video[0], text[0]).T
+        return inner_products(text[0], video[0])
