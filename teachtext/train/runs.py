@@ -164,7 +164,7 @@ class Runs:
         return self.root / checked_name(name, "run")
 
     def names(self) -> list[str]:
-        return [path.name for path in visible(self.root) if (path / "run.json").exists()]
+        return [path.name for path in visible(self.root) if self.has(path.name)]
 
     def has(self, name: str) -> bool:
         return "/" not in name and os.path.exists(self.root / name / "run.json")
@@ -193,7 +193,7 @@ class Runs:
 
     def begin(self, run: Run, seen: Seen) -> None:
         """Record a run, unless it is there already."""
-        if not (run.folder / "run.json").exists():
+        if not self.has(run.name):
             with staged(run.folder) as temporary:
                 record = {name: value for name, value in asdict(run).items() if name != "folder"}
                 write_record(temporary / "run.json", "run", {**record, "recorded_as": run.identity}, indent=2)
@@ -206,7 +206,7 @@ class Runs:
         """The same run as it was first recorded, or else the run itself. Any other of its name is refused."""
         if not visible(run.folder):
             return run
-        if not (run.folder / "run.json").exists():
+        if not self.has(run.name):
             raise InputError(f"{run.folder} exists and is not a run. Choose another --name.")
         stored = self._read(run.name)
         ours, theirs = run.traits(), stored.traits()
