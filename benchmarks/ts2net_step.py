@@ -17,8 +17,8 @@ from benchmarks.timing import median_seconds, report, require_same
 from teachtext import Workspace
 from teachtext.base.cpu import fast_products, keep_freed_memory
 from teachtext.base.devices import choose_device
-from teachtext.experts.decode import decode
-from teachtext.experts.requests import FrameRequest
+from teachtext.media.decode import decode
+from teachtext.media.requests import FrameRequest
 from teachtext.train.choose import Chooser
 from teachtext.train.config import TrainConfig
 from teachtext.train.data import Loader

@@ -17,8 +17,8 @@ from benchmarks.inputs import random_encoder, write_videos
 from benchmarks.timing import report, require_same, timed
 from teachtext import Workspace
 from teachtext.datasets.folder import find_videos
-from teachtext.experts.decode import decode
 from teachtext.experts.registry import DEFAULT_FRAMES, PRESETS, load_expert
+from teachtext.media.decode import decode
 
 FEATURES = {
     "siglip": lambda model, pixels: model.get_image_features(pixel_values=pixels).pooler_output,

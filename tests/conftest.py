@@ -7,6 +7,7 @@ import torch
 
 from teachtext import Workspace
 from tests import tiny
+from tests.search.world import World
 
 COLOURS = {
     "red": (220, 20, 20),
@@ -19,8 +20,13 @@ COLOURS = {
 
 
 def pytest_configure():
-    for name in ("TEACHTEXT_WORKSPACE", "TEACHTEXT_CACHE"):
+    for name in ("TEACHTEXT_WORKSPACE", "TEACHTEXT_CACHE", "TEACHTEXT_PLUGINS"):
         os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_configuration(tmp_path_factory):
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("configuration"))
 
 
 def pytest_runtest_setup(item):
@@ -54,3 +60,8 @@ def clips(tmp_path):
 @pytest.fixture
 def workspace(tmp_path):
     return Workspace(tmp_path / "workspace")
+
+
+@pytest.fixture
+def world(workspace):
+    return World(workspace).add(32, "train").add(16, "test")

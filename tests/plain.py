@@ -38,7 +38,7 @@ class Colours:
     batch_size = 4
 
     def __init__(self, spec, cache, device, precision):
-        from teachtext.experts.requests import FrameRequest
+        from teachtext.media.requests import FrameRequest
 
         self.request = FrameRequest(frames=spec.settings["frames"], resize=(8, 8))
         note("load-video")

@@ -7,11 +7,14 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
+
+import msgspec
 
 from teachtext.base.errors import InputError, StorageError
 
@@ -32,6 +35,8 @@ KEY_BYTES = 16
 # What text_key and unique_name give. Listings go by these, so that nobody else's files are read or deleted.
 KEY = "[0-9a-f]{32}"
 UNIQUE = "[0-9a-f]+-[0-9a-f]{8}"
+
+Record = TypeVar("Record")
 
 
 def text_key(text: str) -> str:
@@ -103,15 +108,40 @@ def write_record(path: Path, kind: str, record: dict[str, Any], indent: int | No
         temporary.write_text(json.dumps({"format": FORMATS[kind], **record}, indent=indent))
 
 
-def read_record(path: Path, kind: str) -> dict[str, Any]:
-    """Read what `write_record` stored."""
+@overload
+def read_record(path: Path, kind: str) -> dict[str, Any]: ...
+@overload
+def read_record(path: Path, kind: str, shape: type[Record], remedy: str = ...) -> Record: ...
+def read_record(
+    path: Path,
+    kind: str,
+    shape: Any = dict,
+    remedy: str = "Restore it from a backup, or delete it.",
+) -> Any:
+    """Read what `write_record` stored, and check it against `shape`: a dataclass, a TypedDict or the like."""
     try:
+        # msgspec's own parser refuses the lone surrogates that stand for undecodable bytes in a file's name.
         record = json.loads(path.read_bytes())
-        version = int(record.pop("format"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise StorageError(f"{path} is damaged ({error}). Restore it from a backup, or delete it.") from error
-    check_format(version, kind, path)
-    return record
+        check_format(int(record.pop("format")), kind, path)
+        return msgspec.convert(record, shape)
+    except (ValueError, KeyError, TypeError, AttributeError, msgspec.ValidationError) as error:
+        raise StorageError(f"{path} is damaged ({error}). {remedy}") from error
+
+
+def read_input(path: Path, what: str, limit: int) -> bytes:
+    """The bytes of a user's file of up to `limit` bytes. `what` names its kind, such as "a captions file"."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for a writer.
+            raise InputError(f"{path} is not a plain file. Save {what} to disk, and give its path.")
+        if status.st_size > limit:
+            raise InputError(
+                f"{path} has {status.st_size >> 20:,} MiB, and the limit for {what} is {limit >> 20:,} MiB. "
+                "Check that it is the right file, or split it."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened ({error.strerror}). Check its path and permissions.") from error
 
 
 def check_format(version: int, kind: str, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from teachtext.base.files import digest
@@ -63,6 +64,10 @@ class Dataset:
     def texts(self) -> list[str]:
         """The distinct captions."""
         return list(dict.fromkeys(caption.text for caption in self.captions))
+
+    def locate(self, name: str) -> tuple[Path, str] | None:
+        """The folder that held a video at the last extract, and its path under it. None for an imported video."""
+        return (Path(self.source["videos"]), name) if "videos" in self.source else None
 
     def clips(self, split: str) -> list[Clip]:
         """The captioned clips of one split, in the order of their videos."""

@@ -13,7 +13,8 @@ from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import benchmark_named
 from teachtext.datasets.captions import CaptionRow, read_captions
 from teachtext.datasets.dataset import Caption, Dataset, Video
-from teachtext.datasets.folder import VideoNames, find_videos
+from teachtext.datasets.folder import find_videos
+from teachtext.datasets.names import VideoNames
 from teachtext.datasets.splits import assign_splits
 
 log = logging.getLogger(__name__)

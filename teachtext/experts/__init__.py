@@ -1,1 +1,1 @@
-"""Video decoding and frozen video encoders."""
+"""Frozen video and sound encoders."""

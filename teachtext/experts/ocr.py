@@ -9,7 +9,7 @@ import torch
 from teachtext.base.errors import EncoderError
 from teachtext.experts.lines import Line, LineEmbedder
 from teachtext.experts.registry import pin_ocr
-from teachtext.experts.requests import FrameRequest, Sample
+from teachtext.media.requests import FrameRequest, Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec

@@ -16,7 +16,7 @@ from teachtext.store.segment import Rows
 from teachtext.store.spec import Family, Spec, encoder_class
 
 if TYPE_CHECKING:
-    from teachtext.experts.requests import Request, Sample
+    from teachtext.media.requests import Request, Sample
 
 DEFAULT_EXPERT = "siglip"
 DEFAULT_FRAMES = 8

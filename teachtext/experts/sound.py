@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from teachtext.base.pretrained import Frozen, load
-from teachtext.experts.requests import Sample, SoundRequest
+from teachtext.media.requests import Sample, SoundRequest
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec

@@ -9,8 +9,8 @@ import torch
 
 from teachtext.base.pretrained import load_tokenizer
 from teachtext.experts.lines import Line, LineEmbedder
-from teachtext.experts.requests import Sample
 from teachtext.experts.sound import Listener
+from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from teachtext.base.pretrained import Frozen, load
-from teachtext.experts.requests import FrameRequest, Sample
+from teachtext.media.requests import FrameRequest, Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec

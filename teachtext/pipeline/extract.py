@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from teachtext.base.errors import EncoderError, InputError, StorageError
+from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Catalog, Pins
-from teachtext.pipeline.compute import Compute
 from teachtext.pipeline.plan import Plan
 from teachtext.store.cache import Cache
 
@@ -30,7 +30,7 @@ def carry_out(plan: Plan, compute: Compute, catalog: Catalog) -> dict[str, str]:
         if items:
             cache.prepare(plan.specs[key])
 
-    from teachtext.pipeline.connect import connect
+    from teachtext.cluster.connect import connect
     from teachtext.pipeline.text_task import encode_captions
     from teachtext.pipeline.video_task import VideoWork, encode_videos
 

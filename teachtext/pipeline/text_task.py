@@ -7,12 +7,12 @@ import numpy as np
 
 from teachtext.base.errors import EncoderError
 from teachtext.base.files import text_key
+from teachtext.cluster.worker import Encoder, Job
 from teachtext.embeddings.registry import load_text_encoder
-from teachtext.pipeline.worker import Encoder, Job
-from teachtext.pipeline.writer import SegmentWriter
 from teachtext.store.cache import Cache
 from teachtext.store.segment import UNSTORABLE, Rows, storable
 from teachtext.store.spec import Spec
+from teachtext.store.writer import SegmentWriter
 
 FIRST_CALL = 32
 SECONDS_PER_CALL = 2.0

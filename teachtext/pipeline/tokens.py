@@ -59,7 +59,7 @@ def announce_disk(plan: Plan, refuse: bool) -> dict[str, int]:
     """Say what the plan's tokens will take, if it has any, and return that as part of a report."""
     if not (needed := disk_needed(plan)):
         return {}
-    from teachtext.experts.requests import MAX_SECONDS_BETWEEN_FRAMES
+    from teachtext.media.requests import MAX_SECONDS_BETWEEN_FRAMES
 
     folder = plan.cache.features
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free

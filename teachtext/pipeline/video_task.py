@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from teachtext.base.fingerprints import CHANGED, Fingerprint, stamp_of
-from teachtext.experts.decoders import Decoded, DecodeJob, Finished, decode_all
+from teachtext.cluster.worker import Encoder, Job
 from teachtext.experts.registry import load_expert
-from teachtext.experts.requests import Sample, SoundRequest
-from teachtext.pipeline.worker import Encoder, Job
-from teachtext.pipeline.writer import SegmentWriter
+from teachtext.media.decoder_pool import Decoded, DecodeJob, Finished, decode_all
+from teachtext.media.requests import Sample, SoundRequest
 from teachtext.store.cache import Cache
 from teachtext.store.segment import ABSENT, UNSTORABLE, Rows, storable
 from teachtext.store.spec import Spec
+from teachtext.store.writer import SegmentWriter
 
 
 class VideoWork(NamedTuple):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import staged, user_path
 from teachtext.base.spreadsheets import csv_text
-from teachtext.pipeline.compute import Compute
-from teachtext.pipeline.spread import spreader
+from teachtext.cluster.compute import Compute
+from teachtext.cluster.spread import spreader
 from teachtext.train.choose import Chooser
 from teachtext.train.config import ZERO_SHOT, TrainConfig
 from teachtext.train.requests import Request

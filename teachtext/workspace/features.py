@@ -6,13 +6,13 @@ from typing import Any
 
 from teachtext.base.errors import InputError
 from teachtext.base.files import checked_name, user_path
+from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.scan import Scan, scan
 from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED
 from teachtext.embeddings.tuned import tuned
 from teachtext.embeddings.tuning_options import Tuning
 from teachtext.experts.registry import DEFAULT_EXPERT
-from teachtext.pipeline.compute import Compute
 from teachtext.pipeline.download import download, text_spec
 from teachtext.pipeline.extract import carry_out, pinned
 from teachtext.pipeline.pins import choose_pins
@@ -121,6 +121,6 @@ class Features(Base):
 
     def import_(self, dataset: str, source: Location, **options: Any) -> dict[str, Any]:
         """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
-        from teachtext.pipeline.exchange import import_features
+        from teachtext.exchange import import_features
 
         return import_features(self.datasets, self.cache, dataset, user_path(source), **options)

@@ -11,7 +11,7 @@ from teachtext.workspace.base import Location, Names
 from teachtext.workspace.experiments import Experiments
 
 if TYPE_CHECKING:
-    from teachtext.search.report.page import Study
+    from teachtext.report.page import Study
     from teachtext.train.evaluate import Evaluation
 
 MARK = b'content="teachtext report"'
@@ -38,8 +38,8 @@ class Reporting(Experiments):
         named, evaluators = self._evaluations(
             names if taught else [*names, *baselines], dataset, split, device, qb_norm
         )
-        from teachtext.search.report.findings import overlap, run_of
-        from teachtext.search.report.page import render
+        from teachtext.report.findings import overlap, run_of
+        from teachtext.report.page import render
 
         evaluator_of = {evaluator.dataset.snapshot: evaluator for evaluator in evaluators}
         scored = {(run_of(evaluation).name, evaluation.dataset.snapshot): evaluation for evaluation in named}
@@ -66,8 +66,8 @@ class Reporting(Experiments):
     def _study(
         self, student: "Evaluation", baselines: list[str], beside: "Callable[[Evaluation, Run], Evaluation]"
     ) -> "Study":
-        from teachtext.search.report.findings import changes, overlap, run_of, untaught
-        from teachtext.search.report.page import Study
+        from teachtext.report.findings import changes, overlap, run_of, untaught
+        from teachtext.report.page import Study
 
         run, others, teachers, notes = run_of(student), self.runs.all(), [], []
         for name, identity in sorted(run.teachers.items()):

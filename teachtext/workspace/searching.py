@@ -81,7 +81,7 @@ class Searching(Base):
         if videos and not user_path(videos).is_dir():
             raise InputError(f"There is no folder {videos}. Give --videos the folder that holds the dataset's videos.")
         library = self._library(dataset, device, None)
-        from teachtext.search.server import Site, serve
+        from teachtext.web.server import Site, serve
 
         site = Site(library, split_names(run), [host, *split_names(allow_host)], user_path(videos) if videos else None)
         serve(site, host, port, ready)
@@ -105,7 +105,7 @@ class Searching(Base):
         if feature:
             if dataset or queries or offline:
                 raise InputError("--dataset, --queries and --offline are for a run's bundle. Leave out --feature.")
-            from teachtext.pipeline.exchange import export_features
+            from teachtext.exchange import export_features
 
             return export_features(self.datasets, self.cache, name, feature, target)
         if not self.runs.has(name) and not self.datasets.has(name):

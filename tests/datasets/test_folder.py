@@ -1,7 +1,8 @@
 import pytest
 
 from teachtext.base.errors import InputError
-from teachtext.datasets.folder import VideoNames, find_videos
+from teachtext.datasets.folder import find_videos
+from teachtext.datasets.names import VideoNames
 from tests.datasets.files import write
 
 

@@ -152,7 +152,7 @@ def test_captions_get_their_features_by_video_in_order(workspace, tmp_path):
     ],
 )
 def test_a_bad_array_is_named_and_nothing_is_left(workspace, tmp_path, monkeypatch, bad, message):
-    monkeypatch.setattr("teachtext.pipeline.writer.SEGMENT_BYTES", 1)
+    monkeypatch.setattr("teachtext.store.writer.SEGMENT_BYTES", 1)
     with pytest.raises(InputError, match=message):
         workspace.import_("d", npy_folder(tmp_path / "f", {**VALUES, "bad": bad}))
     assert files_in(workspace.path) == {}

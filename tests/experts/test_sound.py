@@ -4,10 +4,10 @@ import torch
 import transformers
 
 from teachtext.experts.registry import load_expert, resolve_expert
-from teachtext.experts.requests import Sample
+from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from tests.embeddings.agreement import PRECISION, assert_agree, on_each_device, real, request_for
-from tests.experts.media import tones
+from tests.media.files import tones
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from teachtext.base.errors import EncoderError, InputError
 from teachtext.experts.registry import load_expert, resolve_expert
-from teachtext.experts.requests import Sample
+from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from tests import tiny
 from tests.embeddings.agreement import PRECISION, assert_agree, large, on_each_device, real, request_for

@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from teachtext.base.errors import EncoderError
 from teachtext.embeddings.registry import load_text_encoder, resolve_text
-from teachtext.experts.decode import decode
 from teachtext.experts.registry import OCR, load_expert, pin_ocr, resolve_expert
-from teachtext.experts.requests import Sample
+from teachtext.media.decode import decode
+from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from tests import tiny
 from tests.embeddings.agreement import PRECISION, assert_agree, cuda
-from tests.experts.media import picture, tones, write
+from tests.media.files import picture, tones, write
 
 RATE = 16000
 

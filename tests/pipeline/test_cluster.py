@@ -17,9 +17,9 @@ from safetensors.torch import load_file
 
 from teachtext import Workspace
 from teachtext.base.errors import InputError
-from teachtext.pipeline import worker
-from teachtext.pipeline.compute import Compute
-from teachtext.pipeline.connect import slurm_cluster
+from teachtext.cluster import worker
+from teachtext.cluster.compute import Compute
+from teachtext.cluster.connect import slurm_cluster
 from teachtext.pipeline.shards import Shard
 from tests.synthetic import QUICK, fill
 

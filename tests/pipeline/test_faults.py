@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from teachtext.experts import decoders
+from teachtext.media import decoder_pool as decoders
 from tests import plain
 from tests.synthetic import fill
 
@@ -20,7 +20,9 @@ KILLER = """
 import os, random, signal, sys, time
 import distributed, torch, zarr
 from teachtext import Workspace, cli
-from teachtext.pipeline import connect, text_task, video_task, writer
+from teachtext.cluster import connect
+from teachtext.store import writer
+from teachtext.pipeline import text_task, video_task
 from tests import plain
 
 plain.register()
@@ -47,7 +49,7 @@ print(kills)
 
 FAULTY_DECODER = """
 import os, signal, time
-from teachtext.experts import decoders
+from teachtext.media import decoder_pool as decoders
 
 decode = decoders.decode
 

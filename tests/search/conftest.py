@@ -1,12 +1,6 @@
 import pytest
 
 from teachtext.search import index, views
-from tests.search.world import World
-
-
-@pytest.fixture
-def world(workspace):
-    return World(workspace).add(32, "train").add(16, "test")
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ import numpy as np
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import KEY_BYTES, digest, visible
-from teachtext.pipeline.writer import SegmentWriter
 from teachtext.store.cache import Cache
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
+from teachtext.store.writer import SegmentWriter
 
 FAMILY = "imported"
 TEXT = ("tokens", "sentence")

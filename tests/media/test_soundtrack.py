@@ -3,10 +3,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from teachtext.experts.decode import decode
-from teachtext.experts.requests import SoundRequest
-from teachtext.experts.soundtrack import BadSoundError
-from tests.experts.media import pitch_of, remux, tones, write
+from teachtext.media.decode import decode
+from teachtext.media.requests import SoundRequest
+from teachtext.media.soundtrack import BadSoundError
+from tests.media.files import pitch_of, remux, tones, write
 from tests.tiny import tiny_whisper
 
 RATE = 16000

@@ -10,11 +10,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from teachtext.datasets.dataset import Dataset
-from teachtext.experts.timeline import BadVideoError
-from teachtext.search.media import footage
-from teachtext.search.report import charts
-from teachtext.search.report.charts import Chart, Line, chart
-from teachtext.search.report.findings import Changes, Overlap, run_of
+from teachtext.media.playback import footage
+from teachtext.media.timeline import BadVideoError
+from teachtext.report import charts
+from teachtext.report.charts import Chart, Line, chart
+from teachtext.report.findings import Changes, Overlap, run_of
 from teachtext.train.evaluate import Evaluation
 from teachtext.train.results import DIRECTIONS, cells, rows_of
 from teachtext.train.runs import Run
@@ -40,7 +40,7 @@ def render(
 ) -> str:
     """`rivals` compares the runs themselves, where none of them is a student."""
     environment = Environment(
-        loader=PackageLoader("teachtext.search", "report"),
+        loader=PackageLoader("teachtext.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -10,8 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from teachtext import Workspace
 from teachtext.datasets.dataset import Caption
-from tests.experts.media import FPS, tones, write
-from tests.experts.test_decode import ORDINARY
+from tests.media.files import FPS, tones, write
+from tests.media.test_decode import ORDINARY
 from tests.search.world import World
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -18,10 +18,10 @@ from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.pickles import as_text, read_pickle
 from teachtext.datasets.scan import assemble, read_rows, video_names, with_captions
-from teachtext.pipeline.exchange import archives
-from teachtext.pipeline.exchange.matching import ids_by_video, own_sentences, text_items, video_items
-from teachtext.pipeline.exchange.sources import Entry, open_source
-from teachtext.pipeline.exchange.staging import FAMILY, MODALITIES, TEXT, Item, Staged, stage
+from teachtext.exchange import archives
+from teachtext.exchange.matching import ids_by_video, own_sentences, text_items, video_items
+from teachtext.exchange.sources import Entry, open_source
+from teachtext.exchange.staging import FAMILY, MODALITIES, TEXT, Item, Staged, stage
 from teachtext.store.cache import Cache
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from distributed.client import FutureCancelledError
 from teachtext.base.errors import TeachTextError
 from teachtext.base.interrupts import on_interrupt
 from teachtext.base.progress import progress_bar
-from teachtext.pipeline.compute import Compute
-from teachtext.pipeline.worker import Job, Task, hardware, stop
+from teachtext.cluster.compute import Compute
+from teachtext.cluster.worker import Job, Task, hardware, stop
 from teachtext.store.spec import Spec
 
 log = logging.getLogger(__name__)

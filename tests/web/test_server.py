@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from teachtext.base.errors import InputError
-from teachtext.search.server import Site
+from teachtext.web.server import Site
 from tests import tiny
 from tests.search.world import scores
 

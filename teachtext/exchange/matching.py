@@ -10,9 +10,9 @@ from teachtext.base.errors import InputError, some
 from teachtext.base.files import text_key
 from teachtext.datasets.benchmarks import Sentences
 from teachtext.datasets.dataset import Dataset
-from teachtext.datasets.folder import VideoNames
-from teachtext.pipeline.exchange.sources import Entry
-from teachtext.pipeline.exchange.staging import Item
+from teachtext.datasets.names import VideoNames
+from teachtext.exchange.sources import Entry
+from teachtext.exchange.staging import Item
 
 
 def ids_by_video(dataset: Dataset, entries: Mapping[str, Entry]) -> dict[str, str]:

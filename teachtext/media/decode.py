@@ -10,9 +10,9 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from PIL import Image
 
-from teachtext.experts.requests import FrameRequest, Request, Sample, SoundRequest
-from teachtext.experts.soundtrack import Soundtrack
-from teachtext.experts.timeline import (
+from teachtext.media.requests import FrameRequest, Request, Sample, SoundRequest
+from teachtext.media.soundtrack import Soundtrack
+from teachtext.media.timeline import (
     BadVideoError,
     Timeline,
     check_size,

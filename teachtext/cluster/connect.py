@@ -17,9 +17,9 @@ from typing import Any
 from distributed import Client, LocalCluster, Security
 
 from teachtext.base.errors import InputError, TeachTextError
-from teachtext.pipeline.cluster import Cluster
-from teachtext.pipeline.compute import Compute
-from teachtext.pipeline.worker import unload_encoders
+from teachtext.cluster.compute import Compute
+from teachtext.cluster.runner import Cluster
+from teachtext.cluster.worker import unload_encoders
 
 # Dask serves a status page even without its dashboard. A pre-empted job counts against each task that it held.
 SCHEDULER = {"dashboard_address": "127.0.0.1:0", "dashboard": False, "allowed_failures": 10}

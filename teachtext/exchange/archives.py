@@ -10,7 +10,7 @@ from teachtext.base.errors import InputError
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.benchmarks import ARCHIVE_CAPTIONS, QUERY_INDEX, Benchmark, find_benchmark
 from teachtext.datasets.folder import find_files
-from teachtext.pipeline.exchange.sources import PICKLES, READ_ERRORS
+from teachtext.exchange.sources import PICKLES, READ_ERRORS
 
 TARS = (".tar", ".tar.gz", ".tgz")
 ARRAYS = (*PICKLES, ".hickle")

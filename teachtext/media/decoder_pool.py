@@ -19,14 +19,14 @@ from typing import Any, NamedTuple
 import psutil
 
 from teachtext.base.errors import EncoderError
-from teachtext.experts.decode import decode
-from teachtext.experts.requests import Request, Sample
-from teachtext.experts.soundtrack import BadSoundError
-from teachtext.experts.timeline import BadVideoError
+from teachtext.media.decode import decode
+from teachtext.media.requests import Request, Sample
+from teachtext.media.soundtrack import BadSoundError
+from teachtext.media.timeline import BadVideoError
 
 STALL_SECONDS = 120.0
 BYTES_AHEAD = 48 << 20
-COMMAND = [sys.executable, "-P", "-c", "from teachtext.experts.decoders import serve; serve()"]
+COMMAND = [sys.executable, "-P", "-c", "from teachtext.media.decoder_pool import serve; serve()"]
 
 
 class DecodeJob(NamedTuple):

@@ -14,7 +14,7 @@ from teachtext.base.files import staged, text_key, user_path
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.folder import LITTER
-from teachtext.pipeline.exchange.sources import INDEX
+from teachtext.exchange.sources import INDEX
 from teachtext.store.cache import Cache, Feature
 from teachtext.store.segment import Rows
 

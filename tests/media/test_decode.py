@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from teachtext.experts.decode import decode
-from teachtext.experts.requests import FrameRequest, SoundRequest
-from teachtext.experts.timeline import BadVideoError, open_video
-from tests.experts.media import FPS, GREEN, RED, X264, cut, number_of, picture, remux, tones, write
+from teachtext.media.decode import decode
+from teachtext.media.requests import FrameRequest, SoundRequest
+from teachtext.media.timeline import BadVideoError, open_video
+from tests.media.files import FPS, GREEN, RED, X264, cut, number_of, picture, remux, tones, write
 
 SOUND = tones(4, 48000)
 X265 = {"preset": "ultrafast", "x265-params": "log-level=none:pools=none:keyint=25:open-gop=1:bframes=3:b-adapt=0"}
@@ -106,7 +106,7 @@ def test_asking_for_every_frame_gives_those_of_a_plain_decode(tmp_path):
 @pytest.mark.parametrize("name", ["plain.mp4", "open_gop.ts", "hevc_open_gop_10bit.mp4", "av1.mp4", "mpeg4.avi"])
 def test_an_ordinary_file_is_decoded_in_one_pass(name, tmp_path, monkeypatch):
     opened = []
-    monkeypatch.setattr("teachtext.experts.decode.open_video", lambda path: opened.append(path) or open_video(path))
+    monkeypatch.setattr("teachtext.media.decode.open_video", lambda path: opened.append(path) or open_video(path))
     requests = [FrameRequest(frames=23, resize=32), SoundRequest(rate=16000, seconds=30)]
     assert len(list(decode(write(tmp_path / name, **{"sound": SOUND, **ORDINARY[name]}), requests))) == 24
     assert len(opened) == 1

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teachtext.base.interrupts import on_interrupt
-from teachtext.pipeline.compute import Compute
+from teachtext.cluster.compute import Compute
 
 if TYPE_CHECKING:
-    from teachtext.pipeline.cluster import Cluster
-    from teachtext.pipeline.worker import Job
+    from teachtext.cluster.runner import Cluster
+    from teachtext.cluster.worker import Job
 
 Call = Callable[[str, Callable[[], bool]], None]
 """Takes a device, and a function that says whether to save and return early."""
@@ -25,7 +25,7 @@ def spreader(compute: Compute, scratch: Path) -> Iterator[Callable[[Sequence[Cal
 
         @cache
         def cluster() -> "Cluster":
-            from teachtext.pipeline.connect import connect
+            from teachtext.cluster.connect import connect
 
             return stack.enter_context(connect(compute, scratch))
 

@@ -4,16 +4,16 @@ from collections import Counter
 import psutil
 import pytest
 
-from teachtext.experts import decoders
-from teachtext.experts.decoders import Decoded, DecodeJob, Finished, decode_all
-from teachtext.experts.requests import FrameRequest
+from teachtext.media import decoder_pool as decoders
+from teachtext.media.decoder_pool import Decoded, DecodeJob, Finished, decode_all
+from teachtext.media.requests import FrameRequest
 from tests.tiny import write_video
 
 REQUESTS = [FrameRequest(frames=4, resize=(16, 16))]
 # The real decoder process, except that it goes wrong in bad.mp4, after one sample.
 FAULTY = """
 import os, resource, signal, time
-from teachtext.experts import decoders
+from teachtext.media import decoder_pool as decoders
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 real = decoders.decode
 def decode(path, *arguments):

@@ -6,7 +6,7 @@ import av
 import numpy as np
 from av.audio.stream import AudioStream
 
-from teachtext.experts.requests import Sample, SoundRequest
+from teachtext.media.requests import Sample, SoundRequest
 
 # Containers round timestamps. Sound that lies this close to the end of the previous frame simply follows it.
 JITTER_SECONDS = 0.05

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from teachtext.base.errors import InputError
-from teachtext.search.report import charts, findings
+from teachtext.report import charts, findings
 from tests import tiny
 from tests.search.world import QUICK
 

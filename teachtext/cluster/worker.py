@@ -19,7 +19,7 @@ from distributed.core import Status
 from teachtext.base.cpu import keep_freed_memory
 from teachtext.base.errors import EncoderError
 from teachtext.base.files import digest
-from teachtext.pipeline.compute import Compute
+from teachtext.cluster.compute import Compute
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from teachtext.search.media import PIECE_SECONDS, SOUND_RATE, footage
-from tests.experts.media import FPS, number_of, picture, pitch_of, tones, write
-from tests.experts.test_decode import ORDINARY
+from teachtext.media.playback import PIECE_SECONDS, SOUND_RATE, footage
+from tests.media.files import FPS, number_of, picture, pitch_of, tones, write
+from tests.media.test_decode import ORDINARY
 
 
 def decoded(piece):

@@ -17,9 +17,9 @@ from av.video.stream import VideoStream
 from PIL import Image
 
 from teachtext.base.fingerprints import Stamp, stamp_of
-from teachtext.experts.requests import Sample, SoundRequest
-from teachtext.experts.soundtrack import Soundtrack
-from teachtext.experts.timeline import BadVideoError, open_video, packets, picture_stream, read_timeline
+from teachtext.media.requests import Sample, SoundRequest
+from teachtext.media.soundtrack import Soundtrack
+from teachtext.media.timeline import BadVideoError, open_video, packets, picture_stream, read_timeline
 
 PIECE_SECONDS = 4
 PIECE_SIDE = 960

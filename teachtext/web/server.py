@@ -18,9 +18,9 @@ from teachtext.base.errors import InputError, MissingFeaturesError, TeachTextErr
 from teachtext.base.files import digest
 from teachtext.base.fingerprints import stamp_of
 from teachtext.datasets.dataset import Dataset
-from teachtext.experts.timeline import BadVideoError
+from teachtext.media.playback import PIECE_SECONDS, PIECE_TYPE, Footage, footage
+from teachtext.media.timeline import BadVideoError
 from teachtext.search.library import Library
-from teachtext.search.media import PIECE_SECONDS, PIECE_TYPE, Footage, footage
 from teachtext.search.queries import checked_query
 
 log = logging.getLogger(__name__)
