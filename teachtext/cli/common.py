@@ -68,12 +68,12 @@ def command(
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
-        def run(workspace: str | None, cache: str | None, as_json: bool, **options: Any) -> None:
+        def run(workspace: str | None, cache: str | None, plugin: list[str], as_json: bool, **options: Any) -> None:
             style = [options.pop("format")] if "format" in options else []
             # SIGTERM is treated like Ctrl-C, so that workers and queued jobs are closed.
             terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
-                result = function(_open(workspace, cache), **options)
+                result = function(_open(workspace, cache, plugin), **options)
             except TeachTextError as error:
                 raise click.ClickException(printable(str(error))) from error
             except KeyboardInterrupt:
@@ -91,6 +91,9 @@ def command(
         built.params += [
             click.Option(["--workspace"], metavar="DIR", help="Default: $TEACHTEXT_WORKSPACE, or ./workspace."),
             click.Option(["--cache"], metavar="DIR", help="Default: $TEACHTEXT_CACHE, or cache/ in the workspace."),
+            click.Option(
+                ["--plugin"], metavar="MODULE", multiple=True, help="A module that stored runs and features may import."
+            ),
             click.Option(
                 ["--config"],
                 type=click.File("r", encoding="utf-8-sig"),
@@ -111,12 +114,12 @@ class _Notes(logging.Handler):
         click.echo(printable(record.getMessage()), err=True)
 
 
-def _open(workspace: str | None, cache: str | None) -> "Workspace":
+def _open(workspace: str | None, cache: str | None, plugins: list[str]) -> "Workspace":
     from teachtext.workspace import Workspace
 
     logger = logging.getLogger("teachtext")
     logger.handlers, logger.level = [_Notes()], logging.INFO
-    return Workspace(workspace, cache)
+    return Workspace(workspace, cache, plugins=",".join(plugins))
 
 
 def _read_config(context: click.Context, parameter: click.Parameter, file: Any) -> None:

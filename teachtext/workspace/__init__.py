@@ -13,4 +13,5 @@ class Workspace(Features, Reporting, Searching, Upkeep):
     """A folder of datasets and runs, and the cache that they read.
 
     `path` defaults to $TEACHTEXT_WORKSPACE or ./workspace, and `cache` to $TEACHTEXT_CACHE or `path`/cache.
+    `plugins` names the modules of your own that stored runs and features may import.
     """

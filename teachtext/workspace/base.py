@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
+from teachtext.base.plugins import allow, remembered
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import feature_name
@@ -22,11 +23,12 @@ Names = str | Sequence[str] | None
 
 
 class Base:
-    def __init__(self, path: Location | None = None, cache: Location | None = None) -> None:
+    def __init__(self, path: Location | None = None, cache: Location | None = None, plugins: Names = None) -> None:
         self.path = user_path(path or os.environ.get("TEACHTEXT_WORKSPACE") or "workspace")
         self.cache = Cache(user_path(cache or os.environ.get("TEACHTEXT_CACHE") or self.path / "cache"))
         self.datasets = Catalog(self.path / "datasets")
         self.runs = Runs(self.path / "runs")
+        allow([*split_names(plugins), *remembered(self.path)])
 
     def _whole(self, name: str) -> Dataset:
         dataset = self.datasets.load(name)
