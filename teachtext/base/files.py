@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 import msgspec
 
@@ -78,10 +78,11 @@ def visible(folder: Path, pattern: str = r"[^.].*") -> list[Path]:
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
+def staged(target: Path, if_exists: Literal["replace", "keep", "refuse"] = "replace") -> Iterator[Path]:
     """Give a hidden path to write a file or folder at; sync it and rename it to `target` on success.
 
-    A file replaces an older one. A folder that another writer finished first is kept.
+    `if_exists` says what to do about a target that is there by then: "replace" it, "keep" it because another
+    writer's is as good, or "refuse". A folder with anything in it is never replaced, and an empty one always is.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".tmp-{unique_name()}")
@@ -90,10 +91,14 @@ def staged(target: Path) -> Iterator[Path]:
         for path in [*temporary.rglob("*"), temporary]:
             _sync(path)
         try:
+            if if_exists != "replace" and temporary.is_file():
+                target.touch(exist_ok=False)  # Only one writer gets the name. Not every disk has hard links.
             temporary.replace(target)
         except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
                 raise
+            if if_exists != "keep":
+                raise InputError(f"{target} exists already. Delete it, or give another path.") from error
         _sync(target.parent)
     finally:
         if temporary.is_dir():

@@ -80,7 +80,7 @@ def _read_vectors(path: Path) -> Any:
 
 def _save(vectors: Any, folder: Path, trained_on: Iterable[str]) -> None:
     """Store words as JSON and vectors as .npy: gensim's own format is a pickle, unsafe in a shared cache."""
-    with staged(folder) as temporary:
+    with staged(folder, if_exists="keep") as temporary:
         write_record(temporary / "words.json", "encoder", {"words": vectors.index_to_key})
         write_record(temporary / "encoder.json", "encoder", {"trained_on": list(trained_on)})
         np.save(temporary / "vectors.npy", vectors.vectors)

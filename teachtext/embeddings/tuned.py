@@ -35,7 +35,7 @@ def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: st
         model, tokenizer, outcome = tune(folder, training, validation, tuning, device)
         # Named by the weights themselves: tuning twice on a GPU does not give the same ones.
         weights = [hashlib.sha256(tensor.contiguous().numpy()).hexdigest() for tensor in model.state_dict().values()]
-        with staged(cache.encoder_folder(digest([recipe, weights]))) as temporary:
+        with staged(cache.encoder_folder(digest([recipe, weights])), if_exists="keep") as temporary:
             for part in (model, tokenizer):
                 part.save_pretrained(temporary)
             record = {"recipe": recipe, "trained_on": trained_on, "selected_on": selected_on, "outcome": outcome}

@@ -47,7 +47,7 @@ def export_features(catalog: Catalog, cache: Cache, dataset: str, feature: str, 
         raise MissingFeaturesError(f"The cache has nothing of {label} for {dataset!r}. Extract or import it first.")
     about = {"name": name, "modality": specs[label].modality}
     try:
-        with staged(to) as temporary:
+        with staged(to, if_exists="refuse") as temporary:
             (_write_hdf5 if hdf5 else _write_folder)(temporary, _items(label, stored, keys), about, captions)
     except (OSError, ValueError) as error:
         raise InputError(f"{to} cannot be written ({error}). Give another path, or the other format.") from error

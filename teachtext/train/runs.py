@@ -194,7 +194,7 @@ class Runs:
     def begin(self, run: Run, seen: Seen) -> None:
         """Record a run, unless it is there already."""
         if not self.has(run.name):
-            with staged(run.folder) as temporary:
+            with staged(run.folder, if_exists="keep") as temporary:
                 record = {name: value for name, value in asdict(run).items() if name != "folder"}
                 write_record(temporary / "run.json", "run", {**record, "recorded_as": run.identity}, indent=2)
                 write_record(

@@ -19,8 +19,17 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_behind(tmp_path):
     assert os.listdir(tmp_path) == ["a.json"]
 
 
-def test_the_first_of_two_writers_of_a_folder_wins(tmp_path):
-    with staged(tmp_path / "run") as slow:
+@pytest.mark.parametrize(("inside", "if_exists"), [("a.json", "replace"), ("a.json", "refuse"), ("", "refuse")])
+def test_the_slower_of_two_writers_is_told_that_its_work_was_not_kept(tmp_path, inside, if_exists):
+    with pytest.raises(InputError, match="exists already"), staged(tmp_path / "out", if_exists) as slow:
+        write_record(slow / inside, "run", {"by": "slow"})
+        write_record(tmp_path / "out" / inside, "run", {"by": "quick"})
+    assert read_record(tmp_path / "out" / inside, "run") == {"by": "quick"}
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_writer_may_accept_the_folder_that_another_finished_first(tmp_path):
+    with staged(tmp_path / "run", if_exists="keep") as slow:
         write_record(slow / "a.json", "run", {"by": "slow"})
         with staged(tmp_path / "run") as quick:
             write_record(quick / "a.json", "run", {"by": "quick"})
