@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from teachtext.base.devices import gpu_count
 from teachtext.base.errors import InputError
 
 PRECISIONS = ("auto", "float32", "float16", "bfloat16")
@@ -41,6 +42,4 @@ class Compute:
             return 0
         if self.workers or self.device not in ("auto", "cuda"):
             return self.workers or 1
-        import torch
-
-        return max(1, torch.cuda.device_count())
+        return max(1, gpu_count())
