@@ -168,11 +168,11 @@ class Cache:
     def _registration(self, workspace: Path) -> Path:
         return self.root / "workspaces" / f"{text_key(str(workspace))}.json"
 
-    def videos_behind(self, spec: Spec, role: str = "trained_on") -> set[str]:
+    def videos_seen_by(self, spec: Spec, role: str = "trained_on") -> set[str]:
         """The videos whose captions this spec's encoder, or one it builds on, was "trained_on" or "selected_on"."""
         path = self.encoder_folder(spec.checkpoint.revision) / "encoder.json"
         videos = set(read_record(path, "encoder").get(role, ())) if path.exists() else set()
-        return videos | self.videos_behind(spec.base, role) if spec.base else videos
+        return videos | self.videos_seen_by(spec.base, role) if spec.base else videos
 
 
 def set_aside(segment: Path) -> None:

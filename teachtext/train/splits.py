@@ -49,7 +49,7 @@ class Splits:
         inputs = (*run.architecture.texts, *run.architecture.experts)
         seen = Seen(
             *(
-                frozenset(key for source in inputs for key in cache.videos_behind(source.spec, role)) - {""}
+                frozenset(key for source in inputs for key in cache.videos_seen_by(source.spec, role)) - {""}
                 for role in ("trained_on", "selected_on")
             )
         )

@@ -105,6 +105,6 @@ def test_vectors_trained_on_captions_repeat_and_record_their_videos(tmp_path):
     for cache in (Cache(tmp_path / "first"), Cache(tmp_path / "second")):
         spec = resolve_text("w2v-captions", dataset, cache)
         rows += load_text_encoder(spec, cache).encode(["a dog flies"])
-        assert cache.videos_behind(spec) == {"seen"}
+        assert cache.videos_seen_by(spec) == {"seen"}
     assert rows[0].shape == (2, 300)
     np.testing.assert_array_equal(*rows)
