@@ -33,6 +33,18 @@ def show_failures(failures: list[dict[str, Any]]) -> list[str]:
     return ["\n".join([f"Failed videos ({len(lines)}):", *lines])] if lines else []
 
 
+def show_splits(splits: dict[str, dict[str, int]]) -> list[str]:
+    """The size of each split and where it came from; nothing for a dataset without captions."""
+    if not any(size["videos"] for size in splits.values()):
+        return []
+    words = {"stated": "stated", "benchmark": "by the benchmark", "kept": "kept from before", "hash": "by hash"}
+    rows = []
+    for split, size in splits.items():
+        origins = [f"{size[origin]} {phrase}" for origin, phrase in words.items() if size[origin]]
+        rows.append([split, size["videos"], ", ".join(origins)])
+    return [table(["split", "videos", "from"], rows)]
+
+
 def show_extraction(result: dict[str, Any]) -> str:
     header = ["feature", *(name.replace("_", " ") for name in next(iter(result["features"].values()), ()))]
     rows = [[label, *counts.values()] for label, counts in result["features"].items()]

@@ -1,14 +1,20 @@
 """A workspace's datasets on disk: their snapshots, and the specs that each one pins."""
 
+import fcntl
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated, Any, NotRequired, Self, TypedDict
+
+from msgspec import Meta
 
 from teachtext.base.cpu import no_cycle_collection
-from teachtext.base.errors import InputError, some
+from teachtext.base.errors import InputError, StorageError, some
 from teachtext.base.files import KEY, checked_name, read_record, text_key, visible, write_record
-from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.dataset import Dataset, Snapshot
+from teachtext.datasets.history import retraced
 from teachtext.store.spec import Spec
 
 # The modalities of tokens from inside a backbone's two towers. Only TS2-Net reads them.
@@ -22,6 +28,15 @@ class Pins:
     experts: dict[str, Spec]
     text: dict[str, Spec]
 
+    @classmethod
+    def from_labels(cls, specs: Mapping[str, Spec]) -> Self:
+        """The inverse of `labelled`."""
+        pins = cls({}, {})
+        for label, spec in specs.items():
+            kind, name = label.split("/", 1)
+            getattr(pins, kind)[name] = spec
+        return pins
+
     def labelled(self) -> dict[str, Spec]:
         """Every spec, by a label such as "experts/siglip" or "text/gpt2"."""
         return {f"{kind}/{name}": spec for kind, specs in vars(self).items() for name, spec in specs.items()}
@@ -32,23 +47,17 @@ class Pins:
         if unknown := [name for name in names if name not in {*labels, *self.experts, *self.text}]:
             raise InputError(f"The dataset has no feature {unknown[0]!r} to drop. It has: {some(labels, 20)}.")
         pairs = [name for name in self.aligned() + self.backbones() if {f"experts/{name}", f"text/{name}"} & {*names}]
-        names = [*names, *pairs]
+        dropped = {*names, *pairs}
         return Pins(
-            *(
-                {name: spec for name, spec in specs.items() if name not in names and f"{kind}/{name}" not in names}
-                for kind, specs in vars(self).items()
-            )
+            experts={name: spec for name, spec in self.experts.items() if not {name, f"experts/{name}"} & dropped},
+            text={name: spec for name, spec in self.text.items() if not {name, f"text/{name}"} & dropped},
         )
 
     def including(self, other: "Pins", owner: str) -> "Pins":
         """With the specs of `other` that are not here, each named NAME@OWNER."""
         keys = {spec.key for spec in self.labelled().values()}
-        return Pins(
-            *(
-                ours | {f"{name}@{owner}": spec for name, spec in theirs.items() if spec.key not in keys}
-                for ours, theirs in ((self.experts, other.experts), (self.text, other.text))
-            )
-        )
+        added = {f"{label}@{owner}": spec for label, spec in other.labelled().items() if spec.key not in keys}
+        return Pins.from_labels(self.labelled() | added)
 
     def aligned(self) -> list[str]:
         """The names of the experts whose own text tower is here too."""
@@ -69,9 +78,39 @@ class Pins:
         ]
 
 
+class _Current(TypedDict):
+    snapshot: Annotated[str, Meta(pattern=f"^{KEY}$")]
+    traced: NotRequired[bool]  # Whether the snapshot has the history that the older ones show.
+
+
+class _Checkpoint(TypedDict):
+    location: str
+    revision: str
+    files: list[str]
+
+
+class _Spec(TypedDict):
+    family: str
+    version: int
+    modality: str
+    checkpoint: _Checkpoint
+    settings: dict[str, Any]
+    base: "_Spec | None"
+
+
+class _Pin(TypedDict):
+    label: Annotated[str, Meta(pattern="^(experts|text)/")]
+    added: int
+    spec: _Spec
+
+
 @dataclass(frozen=True)
 class Catalog:
-    """The folder `datasets/`. Each pin is a file of its own, so that jobs that add different ones lose none."""
+    """The folder `datasets/`. Each pin is a file of its own, so that jobs that add different ones lose none.
+
+    Search and training see only the pins. A pending spec waits for its features before it becomes one, and a
+    leaving pin waits for the pending specs that take its place.
+    """
 
     root: Path
 
@@ -83,43 +122,146 @@ class Catalog:
 
     def current(self, name: str) -> str:
         """The address of the latest snapshot."""
+        return self._current(name)["snapshot"]
+
+    @no_cycle_collection()
+    def load(self, name: str, snapshot: str | None = None) -> Dataset:
+        if snapshot:
+            return self._read(name, snapshot)
+        current = self._current(name)
+        dataset = self._read(name, current["snapshot"])
+        return dataset if current.get("traced") else self._traced(dataset, current["snapshot"])
+
+    def save(self, dataset: Dataset) -> None:
+        """Make this the latest snapshot. Older ones stay, for the runs that used them."""
+        while not self.save_if_unchanged(dataset, self.current(dataset.name) if self.has(dataset.name) else None):
+            pass
+
+    def save_if_unchanged(self, dataset: Dataset, since: str | None) -> bool:
+        """Save, unless another job has saved something else `since` that snapshot; None is a new dataset."""
+        name = dataset.name
+        if self.has(name) and self.current(name) == dataset.snapshot:
+            return True
+        with self._locked(name):
+            latest = self.current(name) if self.has(name) else None
+            if latest not in (since, dataset.snapshot):
+                return False
+            # A dataset that is made again beside its old snapshots has yet to learn their history.
+            self._write(dataset, traced=bool(latest) or not self._snapshots(name))
+        return True
+
+    def update(self, name: str, change: Callable[[Dataset], Dataset]) -> Dataset:
+        """Save a change to the latest snapshot, and make it again if another job gets in between."""
+        while True:
+            since = self.current(name)
+            dataset = change(self.load(name))
+            if self.save_if_unchanged(dataset, since):
+                return dataset
+
+    def pins(self, name: str) -> Pins:
+        return Pins.from_labels(self.specs(name, "pins"))
+
+    def needed(self, name: str) -> list[Spec]:
+        """The specs whose features prune must spare. Pending ones are read first, since they turn into pins."""
+        return [*self.specs(name, "pending").values(), *self.specs(name, "pins").values()]
+
+    def specs(self, name: str, state: str) -> dict[str, Spec]:
+        """By label, in the order in which they were added, the specs that are "pins", "pending" or "leaving"."""
+        paths = visible(self._folder(name) / state, f"{KEY}.json")
+        records = [record for path in paths if (record := _read_pin(path, name))]
+        records.sort(key=lambda record: record["added"])
+        return {record["label"]: Spec.from_json(dict(record["spec"])) for record in records}
+
+    def pin(self, name: str, label: str, spec: Spec | None, state: str = "pins") -> None:
+        """Set the spec behind a label such as "text/gpt2"; None removes it."""
+        path = self._pin_path(name, label, state)
+        if spec is None:
+            path.unlink(missing_ok=True)
+            return
+        earlier = _read_pin(self._pin_path(name, label, "pins"), name) or _read_pin(path, name)
+        added = earlier["added"] if earlier else time.time_ns()
+        write_record(path, "dataset", {"label": label, "added": added, "spec": asdict(spec)}, indent=2)
+
+    def promote(self, name: str, specs: Mapping[str, Spec]) -> None:
+        """Turn these pending specs into pins, but for those that another job has changed or removed."""
+        with self._locked(name):
+            pending = self.specs(name, "pending")
+            (self._folder(name) / "pins").mkdir(exist_ok=True)
+            for label, spec in specs.items():
+                if pending.get(label) == spec:
+                    with suppress(FileNotFoundError):
+                        self._pin_path(name, label, "pending").replace(self._pin_path(name, label, "pins"))
+
+    def _current(self, name: str) -> _Current:
         if not self.has(name):
             raise InputError(
                 f"There is no dataset {name!r} in {self.root} (datasets: {some(self.names())}). "
                 f"Make it with: teachtext extract {name} --videos DIR"
             )
-        return read_record(self._folder(name) / "current.json", "dataset")["snapshot"]
+        return read_record(self._folder(name) / "current.json", "dataset", _Current, self._remedy(name))
 
-    @no_cycle_collection()
-    def load(self, name: str, snapshot: str | None = None) -> Dataset:
-        path = self._folder(name) / "snapshots" / f"{snapshot or self.current(name)}.json"
-        return Dataset.from_json(name, read_record(path, "dataset"))
+    def _read(self, name: str, snapshot: str) -> Dataset:
+        path = self._folder(name) / "snapshots" / f"{snapshot}.json"
+        try:
+            return Dataset.from_json(name, read_record(path, "dataset", Snapshot, self._remedy(name)))
+        except FileNotFoundError as error:
+            raise StorageError(f"{path} is missing. {self._remedy(name)}") from error
 
-    def save(self, dataset: Dataset) -> None:
-        """Make this the latest snapshot. Older ones stay, for the runs that used them."""
+    def _write(self, dataset: Dataset, traced: bool) -> None:
         folder = self._folder(dataset.name)
         path = folder / "snapshots" / f"{dataset.snapshot}.json"
-        if not path.exists():
-            write_record(path, "dataset", dataset.to_json())
-        if not self.has(dataset.name) or self.current(dataset.name) != dataset.snapshot:
-            write_record(folder / "current.json", "dataset", {"snapshot": dataset.snapshot})
+        write_record(path, "dataset", dataset.to_json())
+        write_record(folder / "current.json", "dataset", {"snapshot": dataset.snapshot, "traced": traced})
 
-    def pins(self, name: str) -> Pins:
-        records = [read_record(path, "dataset") for path in visible(self._folder(name) / "pins", f"{KEY}.json")]
-        pins = Pins({}, {})
-        for record in sorted(records, key=lambda record: record["added"]):
-            kind, feature = record["label"].split("/", 1)
-            getattr(pins, kind)[feature] = Spec.from_json(record["spec"])
-        return pins
+    def _traced(self, dataset: Dataset, snapshot: str) -> Dataset:
+        """Find in the older snapshots the edits and conversions that were not recorded as they happened."""
+        older = [path for path in self._snapshots(dataset.name) if path.stem != snapshot]
+        if not older:
+            return dataset
 
-    def pin(self, name: str, label: str, spec: Spec | None) -> None:
-        """Set the spec behind a label such as "text/gpt2"; None removes it."""
-        path = self._folder(name) / "pins" / f"{text_key(label)}.json"
-        if spec is None:
-            path.unlink(missing_ok=True)
-            return
-        added = read_record(path, "dataset")["added"] if path.exists() else time.time_ns()
-        write_record(path, "dataset", {"label": label, "added": added, "spec": asdict(spec)}, indent=2)
+        def in_order() -> Iterator[Dataset]:
+            for path in sorted(older, key=lambda path: path.stat().st_mtime_ns):
+                with suppress(StorageError):
+                    yield self._read(dataset.name, path.stem)
+            yield dataset
+
+        traced = retraced(in_order())
+        if traced.earlier_keys:
+            dataset = traced
+        with suppress(OSError), self._locked(dataset.name):  # A read-only workspace is traced each time.
+            if self.current(dataset.name) == snapshot:
+                self._write(dataset, traced=True)
+        return dataset
+
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[None]:
+        """Keep other jobs out for the moment between a look and the write that depends on it."""
+        self._folder(name).mkdir(parents=True, exist_ok=True)
+        with open(self._folder(name) / ".lock", "a") as file:
+            with suppress(OSError):  # Some cluster file systems have no locks.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def _remedy(self, name: str) -> str:
+        return (
+            f"Restore it from a backup. Or delete {self._folder(name) / 'current.json'}, and run the extract or import "
+            f"that made {name!r} again, with all its options. Its features are still cached."
+        )
+
+    def _snapshots(self, name: str) -> list[Path]:
+        return visible(self._folder(name) / "snapshots", f"{KEY}.json")
+
+    def _pin_path(self, name: str, label: str, state: str) -> Path:
+        return self._folder(name) / state / f"{text_key(label)}.json"
 
     def _folder(self, name: str) -> Path:
         return self.root / checked_name(name, "dataset")
+
+
+def _read_pin(path: Path, dataset: str) -> _Pin | None:
+    """None if there is no such pin, as when another job has just removed it."""
+    remedy = f"Restore it from a backup. Or delete it, and add its feature to {dataset!r} again with extract or import."
+    try:
+        return read_record(path, "dataset", _Pin, remedy)
+    except FileNotFoundError:
+        return None

@@ -1,13 +1,15 @@
 """A dataset: videos, captions and splits, as one immutable value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 from teachtext.base.files import digest
 
 SPLITS = ("train", "val", "test")
+ADDED_FOLDER = "videos:"  # In `source`, this and a prefix make the key of each folder after the first.
 
 
 class Video(NamedTuple):
@@ -42,18 +44,44 @@ class Clip(NamedTuple):
     captions: tuple[str, ...] = ()
 
 
+class Snapshot(TypedDict):
+    """A dataset as it is stored. Times keep their type, since the address depends on how they are written."""
+
+    source: dict[str, str]
+    videos: list[tuple[str, str, str]]
+    captions: list[tuple[str, str, int | float | None, int | float | None]]
+    earlier_keys: NotRequired[dict[str, list[str]]]
+    former: NotRequired[list[tuple[str, str, str]]]
+
+
+def video_folders(source: Mapping[str, str]) -> dict[str, Path]:
+    """A dataset's folders, by how their videos' names start: "" for the first, and such as "trips/" for others."""
+    folders = {"": Path(source["videos"])} if "videos" in source else {}
+    for key, path in sorted(source.items()):
+        if key.startswith(ADDED_FOLDER):
+            folders[key.removeprefix(ADDED_FOLDER)] = Path(path)
+    return folders
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     """`source` says where the videos and captions came from, so that `extract` can look there again.
 
-    It lacks "videos" if the dataset was imported without any. Its "missing" counts the test videos that the
-    captions or the protocol name and the dataset lacks.
+    Its keys that start with "videos" give the folders, and an imported dataset has none. Its "missing" counts the
+    test videos that the captions or the protocol name and the dataset lacks.
+
+    `earlier_keys` maps a captioned video's key to all that it had before it was edited or converted. `former` has the
+    videos that lost their file or their captions, as they last were, so that they are known if they return.
+    `split_origins` says by name where splits came from when they were assigned, and is not stored.
     """
 
     name: str
     videos: list[Video]
     captions: list[Caption] = field(default_factory=list)
     source: dict[str, str] = field(default_factory=dict)
+    earlier_keys: dict[str, list[str]] = field(default_factory=dict)
+    former: list[Video] = field(default_factory=list)
+    split_origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def snapshot(self) -> str:
@@ -65,9 +93,24 @@ class Dataset:
         """The distinct captions."""
         return list(dict.fromkeys(caption.text for caption in self.captions))
 
+    @cached_property
+    def folders(self) -> dict[str, Path]:
+        """The folders of videos, by how their videos' names start."""
+        return video_folders(self.source)
+
+    def prefix_of(self, name: str) -> str:
+        """The start of a video's name that says which of `folders` holds it."""
+        prefix = name[: name.find("/") + 1]
+        return prefix if prefix in self.folders else ""
+
     def locate(self, name: str) -> tuple[Path, str] | None:
         """The folder that held a video at the last extract, and its path under it. None for an imported video."""
-        return (Path(self.source["videos"]), name) if "videos" in self.source else None
+        prefix = self.prefix_of(name)
+        return (self.folders[prefix], name.removeprefix(prefix)) if prefix in self.folders else None
+
+    def keys_of(self, video: Video) -> set[str]:
+        """Every key that a video has had, the present one included."""
+        return {video.key, *self.earlier_keys.get(video.key, ())} - {""}
 
     def clips(self, split: str) -> list[Clip]:
         """The captioned clips of one split, in the order of their videos."""
@@ -82,19 +125,32 @@ class Dataset:
         ]
 
     def training_clips(self) -> list[Clip]:
-        """The train split, less any file whose identical copy is held out."""
-        held_out = {video.key for video in self.videos if video.split in ("val", "test") and video.key}
-        return [clip for clip in self.clips("train") if clip.video.key not in held_out]
+        """The train split, less any file that is or was identical to a held-out one."""
+        return self._clips_apart_from("train", ("val", "test"))
 
     def validation_clips(self) -> list[Clip]:
-        """The val split, less any file whose identical copy is tested."""
-        tested = {video.key for video in self.videos if video.split == "test" and video.key}
-        return [clip for clip in self.clips("val") if clip.video.key not in tested]
+        """The val split, less any file that is or was identical to a tested one."""
+        return self._clips_apart_from("val", ("test",))
+
+    def _clips_apart_from(self, split: str, others: tuple[str, ...]) -> list[Clip]:
+        held_out = {key for video in self.videos if video.split in others for key in self.keys_of(video)}
+        return [clip for clip in self.clips(split) if held_out.isdisjoint(self.keys_of(clip.video))]
 
     def to_json(self) -> dict[str, Any]:
-        return {"source": self.source, "videos": self.videos, "captions": self.captions}
+        record: dict[str, Any] = {"source": self.source, "videos": self.videos, "captions": self.captions}
+        if self.earlier_keys:
+            record["earlier_keys"] = self.earlier_keys
+        if self.former:
+            record["former"] = self.former
+        return record
 
     @classmethod
-    def from_json(cls, name: str, record: dict[str, Any]) -> Self:
-        videos, captions = list(map(Video._make, record["videos"])), list(map(Caption._make, record["captions"]))
-        return cls(name=name, videos=videos, captions=captions, source=record["source"])
+    def from_json(cls, name: str, record: Snapshot) -> Self:
+        return cls(
+            name=name,
+            videos=list(map(Video._make, record["videos"])),
+            captions=list(map(Caption._make, record["captions"])),
+            source=record["source"],
+            earlier_keys=record.get("earlier_keys", {}),
+            former=list(map(Video._make, record.get("former", []))),
+        )

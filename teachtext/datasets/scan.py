@@ -14,6 +14,7 @@ from teachtext.datasets.benchmarks import benchmark_named
 from teachtext.datasets.captions import CaptionRow, read_captions
 from teachtext.datasets.dataset import Caption, Dataset, Video
 from teachtext.datasets.folder import find_videos
+from teachtext.datasets.history import predecessors, stem, with_history
 from teachtext.datasets.names import VideoNames
 from teachtext.datasets.splits import assign_splits
 
@@ -125,10 +126,10 @@ def assemble(
 
     Without `rows`, the dataset keeps the captions that it had.
     """
-    missing = 0
+    missing, stated_as = 0, "benchmark" if "benchmark" in source else "stated"
     if rows is None:
         rows = _kept_rows(before, keys) if before else []
-        missing, before = int(source.get("missing", 0)), None
+        missing, stated_as = int(source.get("missing", 0)), "kept"
     known = video_names(source, keys)
     found = {reference: known.resolve(reference) for reference in dict.fromkeys(row.video for row in rows)}
     unmatched = [reference for reference, video in found.items() if video is None]
@@ -145,20 +146,32 @@ def assemble(
     lost = _lost(left_out, source, before)
     missing += len({row.video for row in left_out if row.split == "test"}) + len(lost)
     notes = {"missing": str(missing or ""), "lost": "\n".join(lost)}
-    splits = assign_splits(rows, keys, before.videos if before else ())
+    were = predecessors(before, {row.video: keys[row.video] for row in rows}, found) if before else {}
+    splits, origins = assign_splits(rows, keys, {video: was.split for video, was in were.items()}, stated_as)
     dataset = Dataset(
         name=name,
         videos=[Video(video, key, splits.get(video, "")) for video, key in keys.items()],
         captions=[Caption(row.video, row.text, row.start, row.end) for row in rows],
         source={key: value for key, value in (source | notes).items() if value},
+        split_origins=origins,
     )
-    return dataset, unmatched
+    return with_history(dataset, before, were) if before else dataset, unmatched
 
 
 def _kept_rows(before: Dataset, keys: Mapping[str, str]) -> list[CaptionRow]:
-    """The dataset's own captions, which follow a renamed video. They may be the only copy, so none is dropped."""
-    named = {key: name for name, key in keys.items() if key}
-    now = {video.name: video.name if video.name in keys else named.get(video.key, "") for video in before.videos}
+    """The dataset's own captions, which follow a renamed or converted video.
+
+    They may be the only copy, so none is dropped.
+    """
+    by_key = {key: name for name, key in keys.items() if key}
+    captioned = {row.video for row in before.captions}
+    by_stem = {stem(name): name for name in keys if name not in captioned}
+    now = {}
+    for video in before.videos:
+        if video.name in keys:
+            now[video.name] = video.name
+        else:
+            now[video.name] = by_key.get(video.key) or by_stem.get(stem(video.name), "")
     if gone := sorted({row.video for row in before.captions if not now[row.video]}):
         raise InputError(
             f"The captions' source is gone, and so are {len(gone)} captioned videos ({some(gone)}), whose captions "

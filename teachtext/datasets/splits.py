@@ -1,37 +1,52 @@
 """Put each captioned video in train, val or test."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import text_key
 from teachtext.datasets.captions import CaptionRow
-from teachtext.datasets.dataset import SPLITS, Video
+from teachtext.datasets.dataset import SPLITS, Dataset
 
 BY_HASH = ("train",) * 8 + ("val", "test")
+ORIGINS = ("stated", "benchmark", "kept", "hash")
 
 
-def assign_splits(rows: Sequence[CaptionRow], keys: Mapping[str, str], before: Sequence[Video] = ()) -> dict[str, str]:
-    """The split of each video that the rows name, given the content key of each.
+def assign_splits(
+    rows: Sequence[CaptionRow], keys: Mapping[str, str], earlier: Mapping[str, str], stated_as: str = "stated"
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The split of each video that the rows name, and which of ORIGINS it has. `keys` and `earlier` are by name.
 
     A stated split holds. Otherwise identical files and members of a group go together: where one of them is
-    stated to be, else where one was `before`, else where their hash falls.
+    stated to be, else where one was `earlier`, else where their hash falls.
     """
     stated, groups = _stated(rows)
-    earlier = {video.name: video.split for video in before if video.split}
-    earlier_by_key = {video.key: video.split for video in before if video.split and video.key}
-    splits = {}
+    splits, origins = {}, {}
     for members in _linked(groups, keys):
-        known = {stated[name] for name in members if name in stated}
-        known = known or {earlier_by_key.get(keys[name]) or earlier.get(name, "") for name in members} - {""}
-        if known:
-            # Members that were apart and are now linked must meet. In training, none gives a false test score.
-            split = min(known, key=SPLITS.index)
+        # Members that were apart and are now linked must meet. In training, none gives a false test score.
+        if known := [stated[name] for name in members if name in stated]:
+            split, origin = min(known, key=SPLITS.index), stated_as
+        elif known := [earlier[name] for name in members if name in earlier]:
+            split, origin = min(known, key=SPLITS.index), "kept"
         else:
             labels = [group for name in members for group in groups[name]] or [keys[name] or name for name in members]
-            split = BY_HASH[int(text_key(min(labels)), 16) % len(BY_HASH)]
-        splits.update({name: stated.get(name, split) for name in members})
-    return splits
+            split, origin = BY_HASH[int(text_key(min(labels)), 16) % len(BY_HASH)], "hash"
+        for name in members:
+            splits[name], origins[name] = stated.get(name, split), origin
+    return splits, origins
+
+
+def split_sizes(dataset: Dataset) -> dict[str, dict[str, int]]:
+    """For each split, its number of "videos", and how many of them have each of ORIGINS.
+
+    The splits of a dataset that was loaded, and not assembled anew, all count as kept.
+    """
+    counts = Counter((video.split, dataset.split_origins.get(video.name, "kept")) for video in dataset.videos)
+    sizes = {}
+    for split in SPLITS:
+        by_origin = {origin: counts[split, origin] for origin in ORIGINS}
+        sizes[split] = {"videos": sum(by_origin.values()), **by_origin}
+    return sizes
 
 
 def _stated(rows: Sequence[CaptionRow]) -> tuple[dict[str, str], dict[str, set[str]]]:

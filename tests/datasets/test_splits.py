@@ -4,11 +4,14 @@ import pytest
 
 from teachtext.base.errors import InputError
 from teachtext.datasets.captions import CaptionRow
-from teachtext.datasets.dataset import Video
-from teachtext.datasets.splits import assign_splits
+from teachtext.datasets.splits import assign_splits as assign_with_origins
 
 KEYS = {f"v{index}": f"key{index}" for index in range(2000)}
 ROWS = [CaptionRow(name, "text") for name in KEYS]
+
+
+def assign_splits(rows, keys, earlier=None):
+    return assign_with_origins(rows, keys, earlier or {})[0]
 
 
 def test_the_hash_gives_about_eight_to_one_to_one():
@@ -32,14 +35,8 @@ def test_a_stated_split_holds_and_draws_its_group_along():
     assert set(assign_splits(rows, KEYS).values()) == {"test"}
 
 
-def test_an_edited_or_renamed_video_keeps_its_split():
-    before = [Video(name, key, "val") for name, key in KEYS.items()]
-    keys = {"v0": "edited", "renamed": "key1"}
-    assert assign_splits([CaptionRow(name, "t") for name in keys], keys, before) == {"v0": "val", "renamed": "val"}
-
-
 def test_videos_that_were_apart_and_are_now_linked_meet_in_training():
-    before = [Video("v0", "key0", "test"), Video("v1", "key1", "train")]
+    before = {"v0": "test", "v1": "train"}
     rows = [CaptionRow(name, "t", group="g") for name in ("v0", "v1")]
     assert assign_splits(rows, KEYS, before) == {"v0": "train", "v1": "train"}
 
