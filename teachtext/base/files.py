@@ -28,7 +28,7 @@ FORMATS = {
     "dataset": 1,
     "run": 1,
     "index": 1,
-    "bundle": 1,
+    "bundle": 2,
 }
 SAVE_SECONDS = 40.0  # How often long work is saved.
 KEY_BYTES = 16

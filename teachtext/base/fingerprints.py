@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from teachtext.base.errors import StorageError
 from teachtext.base.files import (
@@ -37,10 +38,28 @@ class Fingerprint(NamedTuple):
     stamp: Stamp
 
 
-def stamp_of(path: str | Path) -> Stamp:
+class _Record(TypedDict):
+    files: dict[str, Fingerprint]
+
+
+def stamp_of(path: str | Path | int) -> Stamp:
     """Size, mtime and ctime. The ctime moves even when an editor puts the mtime back."""
     stat = os.stat(path)
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def has_stamp(path: Path | int, stamp: Stamp) -> bool:
+    """Whether a file, by its path or its descriptor, is still there and unchanged."""
+    try:
+        return stamp_of(path) == stamp
+    except OSError:
+        return False
+
+
+def file_key(path: str | Path) -> str:
+    """The address of a file's bytes."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[: 2 * KEY_BYTES]
 
 
 def fingerprint(
@@ -88,27 +107,61 @@ def fingerprint(
     return found, unread
 
 
-def change_detector(folder: str, memory: Path) -> Callable[[str, str], bool]:
-    """Says whether a named file has gone, or may no longer have a key. False if its folder or record cannot be seen."""
-    records = memory / text_key(folder)
-    try:
-        known = _remembered(records, tuple(visible(records))) if os.path.isdir(folder) else {}
-    except (OSError, StorageError):
-        known = {}
+class Hashes:
+    """The hashes of files under one folder, for a process that asks about one file at a time, from any thread."""
 
-    def changed(name: str, key: str) -> bool:
-        try:
-            return name in known and known[name] != [key, list(stamp_of(f"{folder}/{name}"))]
-        except OSError:
-            return True
+    def __init__(self, folder: Path, memory: Path) -> None:
+        self._folder, self._records = folder, memory / text_key(str(folder))
+        self._known: dict[str, Fingerprint] = {}
+        self._records_read: set[Path] = set()
+        self._hashing = threading.Lock()
 
-    return changed
+    def last(self, name: str) -> Fingerprint | None:
+        """What a file was when it was last hashed, which it may no longer be."""
+        if name not in self._known:
+            self._read_new_records()
+        return self._known.get(name)
+
+    def current(self, name: str) -> Fingerprint | None:
+        """What a file is now, or None if it cannot be read. It is read only if its stamp is new."""
+        path = self._folder / name
+        if not os.path.isfile(path):  # Opening a pipe would wait for a writer.
+            return None
+        if found := self._unchanged(name):
+            return found
+        with self._hashing:
+            self._read_new_records()
+            if found := self._unchanged(name):  # Another thread or process has hashed it meanwhile.
+                return found
+            if isinstance(hashed := _hash(str(path)), str):
+                return None
+            self.remember({name: hashed})
+            return hashed
+
+    def remember(self, files: dict[str, Fingerprint]) -> None:
+        """Where the records are read-only, only this process remembers."""
+        self._known.update(files)
+        with suppress(OSError):
+            write_record(self._records / f"{unique_name()}.json", "fingerprints", {"files": files})
+
+    def _unchanged(self, name: str) -> Fingerprint | None:
+        last = self.last(name)
+        return last if last and has_stamp(self._folder / name, last.stamp) else None
+
+    def _read_new_records(self) -> None:
+        """A record never changes, so each is read once. One that is lost costs only the time to hash again."""
+        with suppress(OSError):
+            for path in visible(self._records, f"{UNIQUE}.json"):
+                if path not in self._records_read:
+                    with suppress(StorageError):
+                        self._known.update(read_record(path, "fingerprints", _Record)["files"])
+                    self._records_read.add(path)
 
 
-@lru_cache(maxsize=4)
-def _remembered(records: Path, listing: tuple[Path, ...]) -> dict[str, list]:
-    """A record never changes, so the same listing means the same content."""
-    return _read_records(records)
+@lru_cache(maxsize=64)
+def hashes_of(folder: Path, memory: Path) -> Hashes:
+    """The one `Hashes` of an absolute folder that keeps its records in `memory`."""
+    return Hashes(folder, memory)
 
 
 def merge_records(memory: Path) -> None:
@@ -156,8 +209,7 @@ def _hash(path: str) -> Fingerprint | str:
     try:
         stamp = stamp_of(path)
         _let_the_clock_tick(stamp)
-        with open(path, "rb") as file:
-            key = hashlib.file_digest(file, "sha256").hexdigest()[: 2 * KEY_BYTES]
+        key = file_key(path)
         return Fingerprint(key, stamp) if stamp_of(path) == stamp else CHANGED
     except OSError as error:
         return _reason(error)

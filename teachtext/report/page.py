@@ -15,6 +15,7 @@ from teachtext.media.timeline import BadVideoError
 from teachtext.report import charts
 from teachtext.report.charts import Chart, Line, chart
 from teachtext.report.findings import Changes, Overlap, run_of
+from teachtext.search.video_files import NoVideoFileError, VideoFiles
 from teachtext.train.evaluate import Evaluation
 from teachtext.train.results import DIRECTIONS, cells, rows_of
 from teachtext.train.runs import Run
@@ -36,9 +37,13 @@ class Study:
 
 
 def render(
-    evaluations: Sequence[Evaluation], results: list[dict[str, Any]], studies: list[Study], rivals: Overlap | None
+    evaluations: Sequence[Evaluation],
+    results: list[dict[str, Any]],
+    studies: list[Study],
+    rivals: Overlap | None,
+    fingerprints: Path,
 ) -> str:
-    """`rivals` compares the runs themselves, where none of them is a student."""
+    """`rivals` compares the runs themselves, where none of them is a student. `fingerprints` remembers hashes."""
     environment = Environment(
         loader=PackageLoader("teachtext.report", "."),
         autoescape=True,
@@ -57,7 +62,7 @@ def render(
         studies=studies,
         rivals=rivals,
         plot=charts,
-        thumbnail=_thumbnail_of,
+        thumbnail=_Thumbnails(fingerprints),
     )
 
 
@@ -85,13 +90,21 @@ def _curves(runs: Sequence[Run]) -> list[Chart | None]:
     return [chart("Training loss", "epoch", losses), chart("Validation geomean", "epoch", merits)]
 
 
-def _thumbnail_of(dataset: Dataset, name: str, start: float | None = None, end: float | None = None) -> str | None:
-    """The middle of a video or of its part as a data URL, if its file is there."""
-    if "videos" not in dataset.source:
-        return None
-    time = None if start is None and end is None else ((start or 0) + (end or start or 0)) / 2
-    try:
-        picture = footage(Path(dataset.source["videos"], name)).thumbnail(time, THUMBNAIL_SIDE)
-    except (BadVideoError, OSError):
-        return None
-    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
+class _Thumbnails:
+    def __init__(self, fingerprints: Path) -> None:
+        self._fingerprints = fingerprints
+        self._datasets: dict[str, tuple[VideoFiles, dict[str, str]]] = {}
+
+    def __call__(self, dataset: Dataset, name: str, start: float | None = None, end: float | None = None) -> str | None:
+        """The middle of a video or of its part as a data URL, if the file that was encoded is there."""
+        if dataset.snapshot not in self._datasets:
+            keys = {video.name: video.key for video in dataset.videos}
+            self._datasets[dataset.snapshot] = VideoFiles(dataset, self._fingerprints), keys
+        files, keys = self._datasets[dataset.snapshot]
+        time = None if start is None and end is None else ((start or 0) + (end or start or 0)) / 2
+        try:
+            with files.find(keys[name]).reading() as path:
+                picture = footage(path).thumbnail(time, THUMBNAIL_SIDE)
+        except (NoVideoFileError, BadVideoError, OSError):
+            return None
+        return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"

@@ -2,21 +2,24 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from teachtext.base.checkpoints import pin_files
+from teachtext.base.checksums import verify_checksum
 from teachtext.base.errors import StorageError
-from teachtext.base.files import read_record, staged, unique_name, write_record
+from teachtext.base.files import read_record, staged, write_record
+from teachtext.base.fingerprints import Stamp, file_key, has_stamp
 from teachtext.datasets.dataset import Dataset, Video
 from teachtext.search.index import Index, index_paths
 from teachtext.search.model import Model
 from teachtext.search.searcher import Searcher
 from teachtext.search.segment import IndexSegment
 from teachtext.search.vectors import write_vectors
+from teachtext.search.video_files import VideoFiles
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 from teachtext.train.architecture import Architecture
@@ -24,6 +27,32 @@ from teachtext.train.config import TrainConfig
 from teachtext.train.runs import NO_HISTORY, Run
 from teachtext.train.tensors import Memory
 from teachtext.train.weights import load_bank, load_model, save_bank, save_tensors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What bundle.json holds. `checksums` covers the files of the model, by their paths; format 1 has none."""
+
+    run: str | None
+    dataset: str
+    architecture: Architecture
+    weights: str
+    segments: int
+    left_out: list[str]
+    source: dict[str, str]
+    videos: list[tuple[str, str]]
+    checksums: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """An open bundle, with the stamps that its record and its model's files had when they were checked."""
+
+    searcher: Searcher
+    stamps: dict[Path, Stamp]
+
+    def is_current(self) -> bool:
+        return self.searcher.index.is_current() and all(has_stamp(*file) for file in self.stamps.items())
 
 
 def write_bundle(to: Path, searcher: Searcher, queries: Sequence[str] | None, offline: bool) -> dict[str, Any]:
@@ -38,20 +67,23 @@ def write_bundle(to: Path, searcher: Searcher, queries: Sequence[str] | None, of
         run.save_history({**NO_HISTORY, "qb_norm": model.bank and model.bank.beta}, finished=True)
         if model.bank:
             save_bank(run, model.bank)
+        checksums = {str(path.relative_to(folder)): file_key(path) for path in folder.rglob("*") if path.is_file()}
         for segment in searcher.index.segments:
-            segment.save(folder / "index" / f"{unique_name()}.safetensors", model)
+            segment.save(folder / "index", model)
         vectors = write_vectors(folder / "vectors", searcher, queries)
-        record = {
-            "run": model.run,
-            "dataset": dataset.name,
-            "architecture": asdict(run.architecture),
-            "weights": model.weights,
-            "segments": len(searcher.index.segments),
-            "left_out": searcher.index.left_out,
-            "source": {key: value for key, value in dataset.source.items() if key == "videos"},
-            "videos": [video[:2] for video in dataset.videos],
-        }
-        write_record(folder / "bundle.json", "bundle", record)
+        VideoFiles(dataset, model.cache.fingerprints).copy_hashes(Cache(folder).fingerprints)
+        record = Record(
+            run=model.run,
+            dataset=dataset.name,
+            architecture=run.architecture,
+            weights=model.weights,
+            segments=len(searcher.index.segments),
+            left_out=searcher.index.left_out,
+            source={key: value for key, value in dataset.source.items() if key.startswith("videos")},
+            videos=[(video.name, video.key) for video in dataset.videos],
+            checksums=checksums,
+        )
+        write_record(folder / "bundle.json", "bundle", {**vars(record), "architecture": asdict(run.architecture)})
     fetched = [text.spec.checkpoint for text in texts if text.spec.checkpoint.files and not text.spec.is_imported]
     return {
         "run": model.run,
@@ -65,33 +97,43 @@ def write_bundle(to: Path, searcher: Searcher, queries: Sequence[str] | None, of
     }
 
 
-def open_bundle(folder: Path, device: torch.device) -> Searcher:
-    record, cache = read_record(folder / "bundle.json", "bundle"), Cache(folder)
+def open_bundle(folder: Path, device: torch.device) -> Bundle:
+    cache, record_path = Cache(folder), folder / "bundle.json"
     remedy = f"The bundle {folder} is incomplete or damaged. Copy or export it again."
-    if "architecture" not in record:
-        raise StorageError(remedy)
-    packed = Architecture.from_json(record["architecture"])
+    stamps = {record_path: verify_checksum(record_path, None, cache.fingerprints, remedy)}
+    record = read_record(record_path, "bundle", Record, remedy)
+    for name, checksum in record.checksums.items():
+        stamps[folder / name] = verify_checksum(folder / name, checksum, cache.fingerprints, remedy)
+    packed = record.architecture
     texts = tuple(replace(text, spec=_unpack(text.spec, cache)) for text in packed.texts)
     run = _as_run(folder, replace(packed, texts=texts))
     try:
         scorer, bank = load_model(run, device), load_bank(run, device)
-    except (FileNotFoundError, StorageError) as error:
+    except torch.OutOfMemoryError:
+        raise
+    except (
+        FileNotFoundError,
+        StorageError,
+        LookupError,
+        RuntimeError,
+        ValueError,
+    ) as error:  # They do not fit together.
         raise StorageError(remedy) from error
     model = Model(
-        run=record["run"],
+        run=record.run,
         architecture=run.architecture,
         scorer=scorer,
         bank=bank,
-        weights=record["weights"],
+        weights=record.weights,
         cache=cache,
         memory=Memory(device, folder),
     )
     segments = [segment for path in index_paths(folder / "index") if (segment := IndexSegment.open(path, model))]
-    if len(segments) != record["segments"] or (not bank and "whole.offsets" in segments[0].tensors):
+    if not segments or len(segments) != record.segments or (not bank and "whole.offsets" in segments[0].tensors):
         raise StorageError(remedy)
-    videos = [Video(*fields) for fields in record["videos"]]
-    dataset = Dataset(name=record["dataset"], videos=videos, source=record["source"])
-    return Searcher(model, Index(segments, record["left_out"]), dataset)
+    videos = [Video(*fields) for fields in record.videos]
+    dataset = Dataset(name=record.dataset, videos=videos, source=record.source)
+    return Bundle(Searcher(model, Index(segments, record.left_out), dataset), stamps)
 
 
 def _as_run(folder: Path, architecture: Architecture) -> Run:

@@ -2,6 +2,10 @@
 
 Segments appear whole and never change, and a video is known by the hash of its bytes. So searches need no lock: at
 worst two of them embed the same videos, and the next one drops the copy.
+
+On NFS, deleting a file kills the processes of other nodes that have it mapped, and renaming it does not. So a segment
+that is no longer wanted is retired under a hidden name, and deleted a day later. A process that keeps an index open
+asks `is_current` before each use, and so has let go long before.
 """
 
 import logging
@@ -19,7 +23,7 @@ from teachtext.base.files import UNIQUE, unique_name, visible
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.dataset import Clip, Dataset, Video
 from teachtext.search.model import Model
-from teachtext.search.segment import IndexSegment
+from teachtext.search.segment import SEGMENT_NAME, IndexSegment
 from teachtext.search.views import embedded_parts
 from teachtext.store.cache import Feature
 from teachtext.train.data import Loader
@@ -32,6 +36,8 @@ SAVE_SECONDS = 120.0
 SLACK = 0.25
 SMALL_BYTES, MOST_SMALL = 4 << 20, 16
 ABANDONED_SECONDS = 3600
+RETIRED_SECONDS = 24 * 3600
+RETIRED_NAME = rf"\.retired-{UNIQUE}"
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,12 @@ class Index:
     segments: list[IndexSegment]
     left_out: list[str]
 
+    def is_current(self) -> bool:
+        return all(segment.is_current() for segment in self.segments)
+
 
 def index_paths(folder: Path) -> list[Path]:
-    return visible(folder, rf"{UNIQUE}\.safetensors")
+    return visible(folder, SEGMENT_NAME)
 
 
 @fast_products()
@@ -64,7 +73,7 @@ def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) 
         features, usable = _usable(model, dataset, list(lacking.values()), needed=not segments)
         unusable |= lacking.keys() - {video.key for video in usable}
         segments += _store(folder, model, _embed(model, features, usable))
-    remove([path for path in opened if path not in kept], folder)
+    retire([path for path in opened if path not in kept], folder)
     if left_out := [video.name for video in dataset.videos if video.key in unusable]:
         log.warning(
             "Left out of the search (%d), since the video failed or lacks the model's experts: %s",
@@ -112,9 +121,8 @@ def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterat
 
 def _store(folder: Path, model: Model, segments: Iterator[IndexSegment]) -> Iterator[IndexSegment]:
     for segment in segments:
-        path = folder / f"{unique_name()}.safetensors"
         try:
-            segment.save(path, model)
+            path = segment.save(folder, model)
         except (OSError, StorageError) as error:
             log.warning("The index cannot be saved (%s), so the next search will embed these videos again.", error)
             yield segment
@@ -123,11 +131,24 @@ def _store(folder: Path, model: Model, segments: Iterator[IndexSegment]) -> Iter
             yield IndexSegment.open(path, model) or segment  # Mapped, it needs no memory of its own.
 
 
-def remove(paths: list[Path], folder: Path) -> None:
-    """Delete segments, and what killed searches left. A search that has a file mapped still reads it."""
+def retire(paths: list[Path], folder: Path) -> None:
+    """Take segments out of the index. Delete those that were retired long ago, and what killed searches left."""
+    for path in paths:
+        with suppress(OSError):  # Another search was first, or the folder is read-only.
+            path.replace(folder / f".retired-{unique_name()}")
     with suppress(OSError):
-        for path in paths:
-            path.unlink(missing_ok=True)
+        for path in visible(folder, RETIRED_NAME):
+            retired_at = int(path.name.split("-")[1], 16) / 1e9
+            if time.time() - retired_at > RETIRED_SECONDS:
+                path.unlink(missing_ok=True)
         for path in visible(folder, rf"\.tmp-{UNIQUE}"):
             if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
                 path.unlink()
+
+
+def retire_all(folder: Path) -> None:
+    """Retire a whole index. Its folder goes with the last of its files, unless it holds any other."""
+    with suppress(OSError):
+        if index_paths(folder) or visible(folder, RETIRED_NAME):
+            retire(index_paths(folder), folder)
+            folder.rmdir()

@@ -3,20 +3,19 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from teachtext.base.errors import InputError
+from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import visible
 from teachtext.base.fingerprints import stamp_of
-from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
-from teachtext.search.bundle import open_bundle
-from teachtext.search.index import SLACK, index_paths, remove, updated
+from teachtext.search.bundle import Bundle, open_bundle
+from teachtext.search.index import SLACK, retire_all, updated
 from teachtext.search.model import Model
 from teachtext.search.searcher import Searcher
 from teachtext.store.cache import Cache, segment_paths
@@ -34,6 +33,8 @@ class Library(ABC):
 
     Any thread may ask for the dataset and the runs. Models and searchers are for one thread at a time.
     """
+
+    fingerprints: Path  # Where the hashes of the videos' files are remembered.
 
     @abstractmethod
     def dataset(self) -> Dataset:
@@ -70,6 +71,7 @@ class DatasetLibrary(Library):
     ) -> None:
         self.name, self._load, self._catalog, self._runs = name, load, catalog, runs
         self._cache, self._memory, self._indexes = cache, memory, runs.root.parent / "indexes"
+        self.fingerprints = cache.fingerprints
         self._dataset: tuple[str, Dataset] | None = None
         self._reading = threading.Lock()
         self._loaded: dict[str | None, _Loaded] = {}
@@ -93,7 +95,9 @@ class DatasetLibrary(Library):
 
     def model(self, run: str | None) -> Model:
         state, loaded = self._model_state(run), self._loaded.pop(run, None)
-        self._loaded[run] = loaded if loaded and loaded.state == state else _Loaded(state, self._load_model(run))
+        if not loaded or loaded.state != state:
+            loaded = _Loaded(state, self._zero_shot(state) if run is None else self._trained(run))
+        self._loaded[run] = loaded
         if len(self._loaded) > MOST_LOADED:
             del self._loaded[next(iter(self._loaded))]  # The one that was used longest ago.
         return self._loaded[run].model
@@ -104,7 +108,12 @@ class DatasetLibrary(Library):
         # A video that was left out may have been repaired, which shows only in the cache.
         segments = [segment_paths(self._cache.feature_folder(expert.spec)) for expert in model.architecture.experts]
         before = loaded.searcher
-        if before and before.dataset is dataset and (loaded.segments == segments or not before.index.left_out):
+        if (
+            before
+            and before.dataset is dataset
+            and before.index.is_current()
+            and (loaded.segments == segments or not before.index.left_out)
+        ):
             return before
         model.embed(["ready"])  # A model that cannot read a sentence says so before any video is embedded.
         loaded.searcher, loaded.segments = self._searcher(model, dataset, SLACK), segments
@@ -122,11 +131,19 @@ class DatasetLibrary(Library):
         except FileNotFoundError:
             return None
 
-    def _load_model(self, run: str | None) -> Model:
-        if run is not None:
-            return Model.trained(self._runs.finished(run), self._cache, self._memory)
-        chooser = Chooser(self.name, self._catalog.pins(self.name), self._cache)
-        return Model.zero_shot(chooser.architecture(TrainConfig(model=ZERO_SHOT)), self._cache, self._memory)
+    def _trained(self, run: str) -> Model:
+        return Model.trained(self._runs.finished(run), self._cache, self._memory)
+
+    def _zero_shot(self, pins: Pins) -> Model:
+        """It takes its width from the cache, so there is none until some video has rows."""
+        architecture = Chooser(self.name, pins, self._cache).architecture(TrainConfig(model=ZERO_SHOT))
+        for expert in architecture.experts:
+            if not expert.width:
+                raise MissingFeaturesError(
+                    f"No video of {self.name!r} has {expert.name} features yet. If extract is running, search again "
+                    f"in a moment. Otherwise run: teachtext extract {self.name}"
+                )
+        return Model.zero_shot(architecture, self._cache, self._memory)
 
     def _searcher(self, model: Model, dataset: Dataset, slack: float) -> Searcher:
         self._remove_orphans()
@@ -134,20 +151,19 @@ class DatasetLibrary(Library):
         return Searcher(model, updated(folder, model, dataset, slack), dataset)
 
     def _remove_orphans(self) -> None:
-        """Delete this dataset's indexes of runs that have been deleted, and no other file."""
+        """Retire this dataset's indexes of runs that have been deleted, and no other file."""
         owners = {ZERO_SHOT_FOLDER, *self._runs.names()}
         for folder in visible(self._indexes / self.name):
             if folder.name not in owners:
-                remove(stored := index_paths(folder), folder)
-                with suppress(OSError):
-                    if stored:
-                        folder.rmdir()
+                retire_all(folder)
 
 
 class BundleLibrary(Library):
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._folder, self._device = folder, device
-        self._loaded: tuple[Any, Searcher] | None = None
+        self.fingerprints = Cache(folder).fingerprints
+        self._opening = threading.Lock()
+        self._bundle: Bundle | None = None
 
     def dataset(self) -> Dataset:
         return self.searcher(None).dataset
@@ -159,9 +175,10 @@ class BundleLibrary(Library):
         return self.searcher(run).model
 
     def searcher(self, run: str | None) -> Searcher:
-        stamp = stamp_of(self._folder / "bundle.json")
-        if not self._loaded or self._loaded[0] != stamp:
-            self._loaded = stamp, open_bundle(self._folder, self._device)
-        if run not in (None, bundled := self._loaded[1].model.run):
+        with self._opening:
+            if not self._bundle or not self._bundle.is_current():
+                self._bundle = open_bundle(self._folder, self._device)
+            searcher = self._bundle.searcher
+        if run not in (None, bundled := searcher.model.run):
             raise InputError(f"The bundle {self._folder} holds only {bundled or ZERO_SHOT}. Leave out --run.")
-        return self._loaded[1]
+        return searcher

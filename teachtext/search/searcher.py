@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from teachtext.base.cpu import fast_products
-from teachtext.base.fingerprints import change_detector
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.index import Index
 from teachtext.search.model import Model
@@ -47,7 +46,10 @@ class Searcher:
         self._hubs = {True: Hubness.join(hubs), False: Hubness.join(hubs[: len(index.segments)])} if hubs else {}
 
     def search(self, queries: Sequence[str], top: int, qb_norm: bool = True, windows: bool = True) -> Iterator[dict]:
-        """For each query: the "query", its "results" with the best first, and the weight of each of the "experts"."""
+        """For each query: the "query", its "results" with the best first, and the weight of each of the "experts".
+
+        A result has its video's "key", which `VideoFiles.mark_stale` turns into what users see.
+        """
         size = max(1, min(QUERIES_AT_ONCE, SCORES_AT_ONCE // len(self._owners)))
         for start in range(0, len(queries), size):
             batch = queries[start : start + size]
@@ -66,7 +68,7 @@ class Searcher:
         if scores.shape[1] > videos:
             owners = self._owners[videos:].expand(len(queries), -1)
             best = scores[:, :videos].scatter_reduce(1, owners, scores[:, videos:], "amax")
-        answers, changed = [], change_detector(self.dataset.source.get("videos", ""), model.cache.fingerprints)
+        answers = []
         for row, chosen in enumerate(best.topk(min(top, self._live_count)).indices):
             query, columns = tuple(part[row : row + 1] for part in text), self._best_columns(scores[row], chosen)
             starts = [float(self._starts[column - videos]) if column >= videos else None for column in columns]
@@ -80,7 +82,7 @@ class Searcher:
                     "window": None if start is None else [start, start + WINDOW_SECONDS],
                     "qb_norm": bank.beta if bank else None,
                     "plain_score": plain_score,
-                    "stale": changed(name, self._keys[video]),
+                    "key": self._keys[video],
                 }
                 for video, start, time, score, plain_score in zip(chosen.tolist(), starts, times, *figures, strict=True)
                 for name in (self.names[video], *self._copies.get(video, ()))

@@ -1,5 +1,6 @@
 """A segment of an index: one model's vectors for some videos, in one immutable safetensors file."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from teachtext.base.files import FORMATS, KEY_BYTES, check_format
+from teachtext.base.checksums import verify_checksum
+from teachtext.base.errors import StorageError
+from teachtext.base.files import FORMATS, KEY, KEY_BYTES, UNIQUE, check_format, unique_name
+from teachtext.base.fingerprints import Stamp, file_key, has_stamp
 from teachtext.search.model import Model
 from teachtext.train.models.scorer import Embedding
 from teachtext.train.qbnorm import Hubness, ids
@@ -17,6 +21,8 @@ from teachtext.train.scoring import select
 from teachtext.train.weights import save_tensors
 
 RANKED = ("whole", "window")
+# The name holds the file's checksum, so that the two appear together. Files that lack one are used unchecked.
+SEGMENT_NAME = rf"{UNIQUE}(?:-(?P<checksum>{KEY}))?\.safetensors"
 
 
 class IndexSegment:
@@ -24,10 +30,12 @@ class IndexSegment:
 
     Windows and moments lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a
     query bank, each ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on.
+
+    `mapped` is the path and the stamp of the file that backs the tensors, if one does.
     """
 
-    def __init__(self, tensors: dict[str, Tensor]) -> None:
-        self.tensors = tensors
+    def __init__(self, tensors: dict[str, Tensor], mapped: tuple[Path, Stamp] | None = None) -> None:
+        self.tensors, self.mapped = tensors, mapped
         self.keys = tensors["keys"].numpy().tobytes().hex(" ", KEY_BYTES).split()
         self.size = sum(tensor.nbytes for tensor in tensors.values())
 
@@ -44,18 +52,30 @@ class IndexSegment:
     @classmethod
     def open(cls, path: Path, model: Model) -> Self | None:
         """Map a file into memory. None if it is another model's, of an older format, damaged or gone."""
+        name = re.fullmatch(SEGMENT_NAME, path.name)
+        try:
+            stamp = verify_checksum(path, name["checksum"] if name else None, model.cache.fingerprints, remedy="")
+        except StorageError:
+            return None
         try:
             with safe_open(path, "pt") as file:
                 about = file.metadata() or {}
                 check_format(int(about["format"]), "index", path)
                 if about != _about(model):
                     return None
-                return cls({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+                return cls({name: file.get_tensor(name) for name in file.keys()}, (path, stamp))  # noqa: SIM118
         except (SafetensorError, OSError, RuntimeError, KeyError, ValueError):  # torch's mapping raises RuntimeError.
             return None
 
-    def save(self, path: Path, model: Model) -> None:
-        save_tensors(path, self.tensors, _about(model))
+    def save(self, folder: Path, model: Model) -> Path:
+        """Write a new file, and return its path."""
+        temporary = folder / f".tmp-{unique_name()}"
+        save_tensors(temporary, self.tensors, _about(model))
+        return temporary.replace(folder / f"{unique_name()}-{file_key(temporary)}.safetensors")
+
+    def is_current(self) -> bool:
+        """False once its file has been retired, deleted or written to. Its tensors must then not be read."""
+        return not self.mapped or has_stamp(*self.mapped)
 
     def embedding(self, kind: str) -> Embedding:
         """Empty if no video has a row of this kind."""

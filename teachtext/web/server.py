@@ -3,31 +3,33 @@
 import logging
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from flask import Flask, Response, abort, request, send_file, url_for
+from flask import Flask, Response, abort, request, url_for
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
+from werkzeug.wsgi import FileWrapper
 
 from teachtext.base.errors import InputError, MissingFeaturesError, TeachTextError
-from teachtext.base.files import digest
-from teachtext.base.fingerprints import stamp_of
 from teachtext.datasets.dataset import Dataset
 from teachtext.media.playback import PIECE_SECONDS, PIECE_TYPE, Footage, footage
 from teachtext.media.timeline import BadVideoError
 from teachtext.search.library import Library
 from teachtext.search.queries import checked_query
+from teachtext.search.video_files import NoVideoFileError, VideoFiles
 
 log = logging.getLogger(__name__)
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 MOST_RESULTS = 1000
 THUMBNAIL_SIDE = 480
+BLOCK_BYTES = 1 << 18
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; media-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -38,24 +40,13 @@ HEADERS = {
 
 @dataclass(frozen=True)
 class _Lookup:
-    """A dataset's videos by name and by key. An address holds a key and never a path, so it can name no other file."""
+    """A dataset's files and captions. An address holds a key and never a path, so it can name no other file."""
 
-    dataset: Dataset
-
-    @cached_property
-    def keys(self) -> dict[str, str]:
-        return {video.name: video.key for video in self.dataset.videos}
-
-    @cached_property
-    def names(self) -> dict[str, list[Path]]:
-        names: dict[str, list[Path]] = {}
-        for video in self.dataset.videos:
-            names.setdefault(video.key, []).append(Path(video.name))
-        return names
+    files: VideoFiles
 
     @cached_property
     def captions(self) -> dict[str, str]:
-        return {caption.video: caption.text for caption in reversed(self.dataset.captions)}
+        return {caption.video: caption.text for caption in reversed(self.files.dataset.captions)}
 
 
 class Site:
@@ -65,7 +56,7 @@ class Site:
         self.library, self.chosen, self.videos = library, runs, videos
         self.hosts = {*LOOPBACK, *(host.lower().strip("[]") for host in hosts)}
         self._searching = threading.Lock()  # Two threads must not load a model or use a tokenizer at once.
-        self._lookup = _Lookup(library.dataset())
+        self._lookup = _Lookup(VideoFiles(library.dataset(), library.fingerprints, videos))
         self.app = app = Flask(__name__, static_folder="page", static_url_path="/page")
         app.before_request(self._guard)
         app.after_request(_with_headers)
@@ -99,54 +90,62 @@ class Site:
             (answer,) = searcher.search([query], int(top), _switch("qb_norm"), _switch("windows"))
         lookup = self._looked_up(searcher.dataset)
         for result in answer["results"]:
-            key = lookup.keys[result["video"]]
+            key = result["key"]
             result["caption"] = lookup.captions.get(result["video"])
             result["thumbnail"] = url_for("thumbnail", key=key, time=result["time"])
             result["playback"] = url_for("video", key=key)
+        lookup.files.mark_stale(answer["results"])
         return {**answer, "run": run, "left_out": len(searcher.index.left_out)}
 
     def video(self, key: str) -> dict[str, Any]:
-        found = self._footage(key)
-        return {
-            "duration": found.duration,
-            "file": url_for("file", key=key) if found.direct_type else None,
-            "pieces": {"url": f"{url_for('video', key=key)}/pieces/", "seconds": PIECE_SECONDS, "type": PIECE_TYPE},
-        }
+        with self._footage(key) as found:
+            return {
+                "duration": found.duration,
+                "file": url_for("file", key=key) if found.direct_type else None,
+                "pieces": {"url": f"{url_for('video', key=key)}/pieces/", "seconds": PIECE_SECONDS, "type": PIECE_TYPE},
+            }
 
     def file(self, key: str) -> Response:
-        found = self._footage(key)
-        # The name is left out of the headers, which cannot hold every name.
-        kind, version = found.direct_type or "application/octet-stream", digest(stamp_of(found.path))
-        return send_file(found.path, kind, download_name=key, etag=version)
+        file = self._files().find(key)
+        with file.reading() as path:
+            kind = footage(path).direct_type or "application/octet-stream"
+        response = Response(FileWrapper(file.open(), BLOCK_BYTES), mimetype=kind, direct_passthrough=True)
+        response.content_length = size = file.stamp[0]
+        # The key is the only validator: by a date, a browser could keep another file's bytes.
+        response.set_etag(key)
+        try:
+            response.make_conditional(request, accept_ranges=True, complete_length=size)
+        except HTTPException:
+            response.close()
+            raise
+        return response
 
     def thumbnail(self, key: str) -> Response:
         time = request.args.get("time", type=float)
         if time is not None and not 0 <= time < 1e6:
             raise InputError(f"time is {time}. Give the seconds from the video's start.")
-        return _lasting(self._footage(key).thumbnail(time, THUMBNAIL_SIDE), "image/jpeg")
+        with self._footage(key) as found:
+            return _lasting(found.thumbnail(time, THUMBNAIL_SIDE), "image/jpeg")
 
     def piece(self, key: str, number: int) -> Response:
-        found = self._footage(key)
-        if number >= max(1, math.ceil(found.duration / PIECE_SECONDS)):
-            abort(404, "The video ends before that piece.")
-        return _lasting(found.piece(number), "video/mp4")
+        with self._footage(key) as found:
+            if number >= max(1, math.ceil(found.duration / PIECE_SECONDS)):
+                abort(404, "The video ends before that piece.")
+            return _lasting(found.piece(number), "video/mp4")
 
     def _looked_up(self, dataset: Dataset) -> _Lookup:
-        if (lookup := self._lookup).dataset is not dataset:
-            lookup = self._lookup = _Lookup(dataset)
+        if (lookup := self._lookup).files.dataset is not dataset:
+            lookup = self._lookup = _Lookup(VideoFiles(dataset, self.library.fingerprints, self.videos))
         return lookup
 
-    def _footage(self, key: str) -> Footage:
-        lookup = self._looked_up(self.library.dataset())
-        if key not in lookup.names:
-            abort(404, "The dataset has no such video. Search again.")
-        if not (folder := self.videos or lookup.dataset.source.get("videos")):
-            abort(404, "The dataset was imported without video files, so there is nothing to play.")
-        names = lookup.names[key]
-        inside = (Path(folder, name) for name in names if not name.is_absolute() and ".." not in name.parts)
-        if not (path := next(filter(Path.is_file, inside), None)):
-            abort(404, f"{names[0]} is not in the videos folder. Run extract again or, if it moved, pass --videos.")
-        return footage(path)
+    def _files(self) -> VideoFiles:
+        return self._looked_up(self.library.dataset()).files
+
+    @contextmanager
+    def _footage(self, key: str) -> Iterator[Footage]:
+        """The block's answer counts only if the file had this key throughout."""
+        with self._files().find(key).reading() as path:
+            yield footage(path)
 
     def _guard(self) -> None:
         """Keep other sites' pages out, whether they point their own name at this address or call it directly."""
@@ -188,18 +187,21 @@ def _switch(name: str) -> bool:
 
 
 def _lasting(data: bytes, kind: str) -> Response:
-    """An edited video gets another key at the next extract, so a browser may keep this."""
+    """Made from the bytes that have the address's key, so it stays right and a browser may keep it."""
     return Response(data, mimetype=kind, headers={"Cache-Control": "private, max-age=3600"})
 
 
 def _with_headers(response: Response) -> Response:
     response.headers.update(HEADERS)
+    response.headers.setdefault("Cache-Control", "private, no-cache")
     return response
 
 
 def _explain(error: Exception) -> tuple[dict[str, str], int]:
     if isinstance(error, HTTPException):
         return {"error": error.description or error.name}, error.code or 500
+    if isinstance(error, NoVideoFileError):
+        return {"error": str(error)}, 404
     if isinstance(error, BadVideoError):
         return {"error": f"This video cannot be shown: {error}."}, 422
     if isinstance(error, TeachTextError):

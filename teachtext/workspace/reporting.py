@@ -58,7 +58,8 @@ class Reporting(Experiments):
         evaluations = list(scored.values())
         untaught = next((study.changes.baseline for study in studies if study.changes), None)
         results = self._compare(evaluations, evaluators, min(baselines, default=untaught))
-        page = render(evaluations, results, studies, overlap(rivals) if len(rivals) > 1 and not studies else None)
+        compared = overlap(rivals) if len(rivals) > 1 and not studies else None
+        page = render(evaluations, results, studies, compared, self.cache.fingerprints)
         with staged(target) as temporary:
             temporary.write_text(page, "utf-8", "backslashreplace")
         return {"to": str(target), "runs": [result["run"] for result in results]}

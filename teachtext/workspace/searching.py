@@ -1,13 +1,16 @@
 """Search, and what is made from it."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import user_path
+from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import checked_query
+from teachtext.search.video_files import VideoFiles
 from teachtext.workspace.base import Base, Location, Names, split_names
 
 if TYPE_CHECKING:
@@ -43,13 +46,13 @@ class Searching(Base):
         queries = _checked(query)
         if not isinstance(top, int) or top < 1:
             raise InputError(f"--top is {top!r}. Ask for at least 1 result.")
-        searcher = self._library(dataset, device, run).searcher(run or None)
+        library = self._library(dataset, device, run)
+        searcher = library.searcher(run or None)
         answers = list(searcher.search(queries, top, qb_norm, windows))
-        if stale := {result["video"] for answer in answers for result in answer["results"] if result["stale"]}:
-            log.warning(
-                "Deleted or changed since they were encoded: %s. To search them as they are, run: teachtext extract %s",
-                *(some(sorted(stale)), searcher.dataset.name),
-            )
+        results = [result for answer in answers for result in answer["results"]]
+        VideoFiles(searcher.dataset, library.fingerprints).mark_stale(results)
+        stale = sorted({result["video"] for result in results if result["stale"]})
+        _warn_of_stale(stale, searcher.dataset, bundled=bool(self._bundle(dataset)))
         return answers[0]["results"] if isinstance(query, str) else answers
 
     def text_vectors(
@@ -162,6 +165,22 @@ class Searching(Base):
                 f"teachtext extract NAME --videos {dataset}, and then give that NAME."
             )
         return None
+
+
+def _warn_of_stale(names: list[str], dataset: Dataset, bundled: bool) -> None:
+    """A bundle is made to be searched away from its videos, so their folder's absence is no news there."""
+    folders = {name: located[0] for name in names if (located := dataset.locate(name))}
+    away = {folder for folder in set(folders.values()) if not os.path.isdir(folder)}
+    if away and not bundled:
+        log.warning(
+            "The videos' folder cannot be reached: %s. If it moved, run: teachtext extract %s --videos DIR",
+            *(some(sorted(map(str, away))), dataset.name),
+        )
+    if changed := [name for name, folder in folders.items() if folder not in away]:
+        remedy = "extract and export again." if bundled else f"run: teachtext extract {dataset.name}"
+        log.warning(
+            "Deleted or changed since they were encoded: %s. To search them as they are, %s", some(changed), remedy
+        )
 
 
 def _checked(query: Queries) -> list[str]:

@@ -1,22 +1,33 @@
+import base64
 import re
 import shutil
 
 import pytest
 
 from teachtext.base.errors import InputError
+from teachtext.base.fingerprints import file_key
+from teachtext.media.playback import footage
 from teachtext.report import charts, findings
+from teachtext.report.page import THUMBNAIL_SIDE
 from tests import tiny
-from tests.search.world import QUICK
+from tests.search.world import QUICK, World
 
 MARKUP = "w1 <script>alert(1)</script>"
 
 
 @pytest.fixture
-def student(workspace, world, tmp_path):
-    for video in world.videos[::2]:
-        tiny.write_video(tmp_path / "videos" / video.name, seconds=0.2)
+def world(workspace, tmp_path):
+    """Every other video has its file."""
+    paths = [tiny.write_video(tmp_path / f"videos/{index}.mp4", (5 * index, 0, 0), 0.2) for index in range(48)]
+    keys, world = [file_key(path) for path in paths], World(workspace)
+    for path in paths[1::2]:
+        path.unlink()
     world.source = {"videos": str(tmp_path / "videos")}
-    world.save()
+    return world.add(32, "train", keys[:32]).add(16, "test", keys[32:])
+
+
+@pytest.fixture
+def student(workspace, world):
     for text in ("look", "words"):
         world.train(text, text=text)
     workspace.distill("d", name="student", model="ce+", text="words", teachers="look,words", denoise=5, **QUICK)
@@ -42,6 +53,16 @@ def test_a_report_has_every_part_and_needs_no_other_file(workspace, student, tmp
     assert "<script" not in page
     assert "w1 &lt;script&gt;" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+
+
+def test_a_report_never_shows_the_frame_of_a_file_that_took_a_videos_name(workspace, student, tmp_path):
+    def shows_its_frame(path):
+        workspace.report("student", to=tmp_path / "r.html")
+        return base64.b64encode(footage(path).thumbnail(None, THUMBNAIL_SIDE)) in (tmp_path / "r.html").read_bytes()
+
+    student.save_dropped([{"video": "0.mp4", "caption": "w1", "rank": 30.0}])
+    assert shows_its_frame(tmp_path / "videos/0.mp4")
+    assert not shows_its_frame(tiny.write_video(tmp_path / "videos/0.mp4", (0, 200, 0)))
 
 
 def test_the_findings_count_what_a_plain_loop_counts(workspace, student):

@@ -41,10 +41,11 @@ class World:
         noise = 0.3 * self.random.normal(size=(len(words), WIDTH))
         return Rows(self.vectors["look"][words] + noise, (np.arange(len(words)) + 0.5) * seconds)
 
-    def add(self, count, split=""):
+    def add(self, count, split="", keys=None):
+        """`keys` are those of the videos' files, if they have any."""
         start, looks, sounds, texts = len(self.videos), {}, {}, []
         for index in range(start, start + count):
-            video = Video(f"{index}.mp4", text_key(str(self.random.random())), split)
+            video = Video(f"{index}.mp4", keys[index - start] if keys else text_key(str(self.random.random())), split)
             words = self.random.choice(len(VOCABULARY), self.random.integers(3, 11))
             looks[video.key], sounds[video.key] = self.frames(words), self.frames(words[:2], 2) if index % 3 else ABSENT
             self.videos.append(video)

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from teachtext import Workspace
+from teachtext.base.fingerprints import file_key
 from teachtext.datasets.dataset import Caption
 from tests.media.files import FPS, tones, write
 from tests.media.test_decode import ORDINARY
@@ -38,7 +39,7 @@ def address(tmp_path_factory):
         write(folder / name, **{**ORDINARY[name], "frames": range(10 * FPS), "sound": tones(10, 48000)})
         rows = world.frames([word] * 2, 11 / 3)
         rows.values[1] = world.vectors["look"][word]
-        world.put(name, rows)
+        world.put(name, rows, file_key(folder / name))
     world.captions.append(Caption(f"{MARKUP}.mp4", MARKUP))
     world.put(f"{MARKUP}.mp4", world.frames([4] * 9))
     command = [sys.executable, "-m", "teachtext", "serve", "d", "--port", "0", "--workspace", world.workspace.path]

@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from teachtext.base.errors import InputError
+from teachtext.base.fingerprints import file_key
 from teachtext.web.server import Site
 from tests import tiny
 from tests.search.world import scores
@@ -14,7 +15,7 @@ def client(workspace, world, tmp_path):
     world.source = {"videos": str(tmp_path / "videos")}
     for name in ("sub/a b#?.mp4", "private.mp4"):
         tiny.write_video(tmp_path / "videos" / name)
-    world.put("sub/a b#?.mp4", world.frames([0, 0], 0.2))
+    world.put("sub/a b#?.mp4", world.frames([0, 0], 0.2), file_key(tmp_path / "videos/sub/a b#?.mp4"))
     return Site(workspace._library("d", "auto", None), [], ["Allowed.test"], None).app.test_client()
 
 
@@ -47,7 +48,7 @@ def test_a_bad_request_gets_its_cause_as_json(client, asked, status, message):
     assert (response.status_code, message in response.json["error"]) == (status, True)
 
 
-def test_a_result_leads_to_its_picture_and_to_ranges_of_its_file(client, tmp_path):
+def test_a_result_leads_to_its_picture_and_to_ranges_of_its_file(world, client, tmp_path):
     path = tmp_path / "videos" / "sub/a b#?.mp4"
     (result,) = client.get("/api/search?q=w0&top=1").json["results"]
     assert client.get(result["thumbnail"]).data[6:10] == b"JFIF"
@@ -56,15 +57,17 @@ def test_a_result_leads_to_its_picture_and_to_ranges_of_its_file(client, tmp_pat
     assert (part.status_code, part.mimetype, part.data) == (206, "video/mp4", path.read_bytes()[10:20])
     assert [client.get(playback["pieces"]["url"] + own).status_code for own in "01"] == [200, 404]
     path.write_text("no longer a video")
-    assert client.get(result["playback"]).status_code == 422
+    assert client.get(result["playback"]).status_code == 404
+    key = world.put("sub/a b#?.mp4", world.frames([0]), file_key(path)).key
+    assert client.get(f"/videos/{key}").status_code == 422
     path.unlink()
-    assert "not in the videos folder" in client.get(result["playback"]).json["error"]
+    assert "not in the videos folder" in client.get(f"/videos/{key}").json["error"]
 
 
 def test_a_name_that_is_not_utf8_is_served(world, client, tmp_path):
     name = os.fsdecode(b"caf\xe9\n.mp4")
-    tiny.write_video(tmp_path / "plain.mp4").rename(tmp_path / "videos" / name)
-    world.put(name, world.frames([9] * 9))
+    tiny.write_video(tmp_path / "plain.mp4", (0, 0, 200)).rename(tmp_path / "videos" / name)
+    world.put(name, world.frames([9] * 9), file_key(tmp_path / "videos" / name))
     (result,) = client.get("/api/search?q=w9&top=1").json["results"]
     assert (result["video"], client.get(result["playback"] + "/file").status_code) == (name, 200)
 

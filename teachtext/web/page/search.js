@@ -43,7 +43,7 @@ function remarks({ results, experts, left_out }) {
   return [
     Object.values(experts).includes(null) && "This model joins its experts without weighting them.",
     beta && `QB-Norm (β = ${beta}) ${lowered ? "lowered" : "did not change"} these scores.`,
-    results.some((result) => result.stale) && "Some of these files were deleted or changed: run extract again.",
+    results.some((result) => result.stale) && "Some of these files were moved, deleted or changed: run extract again.",
     left_out && `Left out, as failed or without this model's experts: ${left_out} of ${about.videos} videos.`,
   ].filter(Boolean).join(" ");
 }
