@@ -129,7 +129,7 @@ def read_record(
         record = json.loads(path.read_bytes())
         check_format(int(record.pop("format")), kind, path)
         return msgspec.convert(record, shape)
-    except (ValueError, KeyError, TypeError, AttributeError, msgspec.ValidationError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, msgspec.ValidationError) as error:
         raise StorageError(f"{path} is damaged ({error}). {remedy}") from error
 
 

@@ -173,26 +173,28 @@ def merge_records(memory: Path) -> None:
                 path.unlink(missing_ok=True)
 
 
-def _read_records(records: Path) -> dict[str, list]:
+def _read_records(records: Path) -> dict[str, Fingerprint]:
+    """A damaged record is passed over: its files are hashed again."""
     while True:
+        known: dict[str, Fingerprint] = {}
         with suppress(FileNotFoundError):  # Another job has merged the records since they were listed.
-            return {
-                name: entry
-                for path in visible(records, f"{UNIQUE}.json")
-                for name, entry in read_record(path, "fingerprints")["files"].items()
-            }
+            for path in visible(records, f"{UNIQUE}.json"):
+                with suppress(StorageError, PermissionError):
+                    known.update(read_record(path, "fingerprints", _Record)["files"])
+            return known
 
 
 def _recall(folder: Path, names: Sequence[str], records: Path) -> tuple[dict[str, Fingerprint], dict[str, str]]:
-    known, found, unread, prefix = _read_records(records), {}, {}, f"{folder}/"
+    known, prefix = _read_records(records), f"{folder}/"
+    found, unread = {}, {}
     for name in names:
         try:
             stamp = stamp_of(prefix + name)
         except OSError as error:
             unread[name] = _reason(error)
             continue
-        if name in known and tuple(known[name][1]) == stamp:
-            found[name] = Fingerprint(known[name][0], stamp)
+        if name in known and known[name].stamp == stamp:
+            found[name] = known[name]
     return found, unread
 
 

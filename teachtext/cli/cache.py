@@ -19,12 +19,23 @@ def _show_verification(result: dict[str, Any]) -> str:
 
 
 def _show_pruning(result: dict[str, Any]) -> str:
-    users = f"Workspaces that use this cache: {printable(', '.join(result['workspaces']))}"
+    def listed(items: list[dict[str, Any]]) -> str:
+        return table(["why", "MB", "path"], [[item["reason"], item["bytes"] / 1e6, item["path"]] for item in items])
+
+    lines = [f"Workspaces that use this cache: {printable(', '.join(result['workspaces']))}"]
     if not result["items"]:
-        return f"{users}\nThere is nothing to prune."
-    rows = [[item["reason"], item["bytes"] / 1e6, item["path"]] for item in result["items"]]
-    outcome = "These were deleted." if result["deleted"] else "Nothing was deleted. To delete these, add --delete."
-    return "\n".join([users, table(["why", "MB", "path"], rows), outcome])
+        lines.append("There is nothing to prune.")
+    elif result["deleted"]:
+        lines += [listed(result["items"]), "These were deleted."]
+    else:
+        lines += [listed(result["items"]), "Nothing was deleted. To delete these, add --delete."]
+    if result["kept"]:
+        lines += [
+            listed(result["kept"]),
+            "No known workspace uses these, but they are kept: nothing can compute them again. "
+            "--irreplaceable prunes them too, unless an import is running or was killed in the last day.",
+        ]
+    return "\n".join(lines)
 
 
 @command(_show_verification, status=lambda result: 1 if result["damaged"] else 0)
@@ -41,6 +52,7 @@ def compact(workspace: "Workspace") -> Any:
 
 @command(_show_pruning)
 @click.option("--delete", is_flag=True, help="Delete what is listed.")
+@click.option("--irreplaceable", is_flag=True, help="Prune unused imported features and tuned encoders too.")
 @click.option(
     "--forget", multiple=True, metavar="DIR", help="A workspace that is gone, and needs its features no more."
 )

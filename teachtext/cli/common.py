@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.base.errors import TeachTextError
+from teachtext.base.errors import InputError, TeachTextError
+from teachtext.base.files import read_input, user_path
 from teachtext.cli.tables import printable
 
 if TYPE_CHECKING:
     from teachtext.workspace import Workspace
 
 INTERRUPTED = 130
+CONFIG_BYTES = 1 << 20
 
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
 
@@ -96,7 +98,7 @@ def command(
             ),
             click.Option(
                 ["--config"],
-                type=click.File("r", encoding="utf-8-sig"),
+                metavar="FILE",
                 is_eager=True,
                 expose_value=False,
                 callback=_read_config,
@@ -122,14 +124,16 @@ def _open(workspace: str | None, cache: str | None, plugins: list[str]) -> "Work
     return Workspace(workspace, cache, plugins=",".join(plugins))
 
 
-def _read_config(context: click.Context, parameter: click.Parameter, file: Any) -> None:
+def _read_config(context: click.Context, parameter: click.Parameter, path: str | None) -> None:
     """Top-level keys serve every command that has them; a table such as [train] serves that command."""
-    if file is None:
+    if path is None:
         return
     try:
-        settings = tomllib.loads(file.read())
-    except ValueError as error:
-        raise click.BadParameter(f"{file.name} is not valid TOML in UTF-8: {error}") from error
+        settings = tomllib.loads(read_input(user_path(path), "a config file", CONFIG_BYTES).decode("utf-8-sig"))
+    except InputError as error:
+        raise click.BadParameter(printable(str(error))) from error
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"{path} is not valid TOML in UTF-8: {error}") from error
     group = context.find_root().command
     assert isinstance(group, click.Group)
     options = {name: _options(subcommand) for name, subcommand in group.commands.items()}
@@ -139,7 +143,7 @@ def _read_config(context: click.Context, parameter: click.Parameter, file: Any) 
     for table, values in {"": settings, **tables}.items():
         for key in values:
             if not any(key.replace("_", "-") in options[name] for name in ([table] if table else options)):
-                raise click.BadParameter(f"{file.name} sets {key!r}, which is no option of teachtext {table}".strip())
+                raise click.BadParameter(f"{path} sets {key!r}, which is no option of teachtext {table}".strip())
     name = context.find_root().invoked_subcommand or ""
     command_options = _options(context.command)
     context.default_map = {}

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from teachtext.base.cpu import no_cycle_collection
 from teachtext.base.errors import StorageError
-from teachtext.base.files import KEY, UNIQUE, read_record, text_key, visible, write_record
+from teachtext.base.files import KEY, UNIQUE, read_record, visible, write_record
+from teachtext.store import workspaces
 from teachtext.store.segment import DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
 
@@ -152,27 +153,28 @@ class Cache:
         return folder / "segments"
 
     def register(self, workspace: Path) -> None:
-        """Record that a workspace uses this cache, so that prune asks it. A read-only cache cannot."""
-        if not (path := self._registration(workspace)).exists():
-            with suppress(OSError):
-                write_record(path, "workspace", {"path": str(workspace)})
-
-    def forget(self, workspace: Path) -> None:
-        self._registration(workspace).unlink(missing_ok=True)
-
-    def workspaces(self) -> list[Path]:
-        return sorted(
-            Path(read_record(path, "workspace")["path"]) for path in visible(self.root / "workspaces", f"{KEY}.json")
-        )
-
-    def _registration(self, workspace: Path) -> Path:
-        return self.root / "workspaces" / f"{text_key(str(workspace))}.json"
+        """Record that a workspace uses this cache, so that prune asks it."""
+        workspaces.register(self.root, workspace)
 
     def videos_seen_by(self, spec: Spec, role: str = "trained_on") -> set[str]:
         """The videos whose captions this spec's encoder, or one it builds on, was "trained_on" or "selected_on"."""
-        path = self.encoder_folder(spec.checkpoint.revision) / "encoder.json"
-        videos = set(read_record(path, "encoder").get(role, ())) if path.exists() else set()
+        folder = self.encoder_folder(spec.checkpoint.revision)
+        videos = set(getattr(encoder_history(folder), role))
         return videos | self.videos_seen_by(spec.base, role) if spec.base else videos
+
+
+@dataclass(frozen=True)
+class EncoderHistory:
+    """The keys of the videos whose captions shaped an encoder."""
+
+    trained_on: Sequence[str]
+    selected_on: Sequence[str] = ()
+
+
+def encoder_history(folder: Path) -> EncoderHistory:
+    path = folder / "encoder.json"
+    remedy = f"Restore it from a backup, or delete {folder} and make that encoder again with extract or tune-text."
+    return read_record(path, "encoder", EncoderHistory, remedy) if path.exists() else EncoderHistory(trained_on=())
 
 
 def set_aside(segment: Path) -> None:

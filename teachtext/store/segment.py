@@ -2,12 +2,14 @@
 
 import json
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, TypedDict
 
 import google_crc32c
+import msgspec
 import numpy as np
 
 from teachtext.base.errors import EncoderError
@@ -26,6 +28,17 @@ class Rows(NamedTuple):
 
 
 ABSENT = Rows(np.empty((0, 0), np.float16), np.empty(0, np.float32))
+
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _Attributes(TypedDict):
+    items: Count
+    rows: Count
+    width: Count
+    timed: bool
+    failed: dict[str, str]
 
 
 class DamagedSegmentError(Exception):
@@ -80,11 +93,11 @@ class Segment:
     def __init__(self, path: Path) -> None:
         self.path, self._checked = path, False
         with self._watching_for_damage():
-            attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
-            check_format(attributes["format"], "segment", path)
+            record = json.loads((path / "zarr.json").read_bytes())["attributes"]
+            check_format(record["format"], "segment", path)
+            attributes = msgspec.convert(record, _Attributes)
             items, rows, self.width = attributes["items"], attributes["rows"], attributes["width"]
-            self.failed: dict[str, str] = attributes["failed"]
-            self.timed: bool = attributes["timed"]
+            self.failed, self.timed = attributes["failed"], attributes["timed"]
             self._layout = {
                 "keys": ("u1", (items, KEY_BYTES)),
                 "offsets": ("<i8", (items + 1,)),
@@ -117,7 +130,8 @@ class Segment:
         """Check every chunk, and that zarr itself can open each array."""
         with self._watching_for_damage():
             for name in filter(self._size, self._layout):
-                if tuple(json.loads((self.path / name / "zarr.json").read_bytes())["shape"]) != self._read(name).shape:
+                metadata = json.loads((self.path / name / "zarr.json").read_bytes())
+                if tuple(metadata["shape"]) != self._read(name).shape:
                     raise DamagedSegmentError(f"{self.path / name} has the wrong shape")
 
     def _read(self, name: str) -> np.ndarray:
@@ -125,6 +139,8 @@ class Segment:
         if not self._size(name):
             return np.empty(shape, dtype)
         with self._watching_for_damage(), self._chunk(name).open("rb") as file:
+            if os.fstat(file.fileno()).st_size != self._size(name) + CHECKSUM_BYTES:
+                raise DamagedSegmentError(f"{self._chunk(name)} has the wrong size")
             data, checksum = file.read(self._size(name)), file.read()
         if google_crc32c.value(data).to_bytes(CHECKSUM_BYTES, "little") != checksum:
             raise DamagedSegmentError(f"{self._chunk(name)} does not match its checksum")
@@ -148,5 +164,5 @@ class Segment:
             yield
         except FileNotFoundError as error:
             raise DamagedSegmentError(f"{error.filename} is missing") from error
-        except (ValueError, KeyError) as error:
+        except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
             raise DamagedSegmentError(f"{self.path} has damaged metadata") from error

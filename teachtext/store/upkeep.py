@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from teachtext.base.errors import InputError
+from teachtext.base.errors import InputError, StorageError
 from teachtext.base.files import KEY, UNIQUE, unique_name, visible
 from teachtext.base.fingerprints import merge_records
 from teachtext.base.progress import progress_bar
-from teachtext.store.cache import Cache, Feature, segment_paths, set_aside
+from teachtext.store.cache import Cache, Feature, encoder_history, segment_paths, set_aside
 from teachtext.store.segment import SEGMENT_BYTES, DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
 
@@ -77,42 +77,68 @@ def _items(segment: Segment) -> Iterator[tuple[str, Rows]]:
     return zip(segment.keys, segment.rows(range(len(segment.keys))), strict=True)
 
 
-def prune(cache: Cache, in_use: Callable[[], Iterable[Spec]], delete: bool) -> list[dict[str, Any]]:
-    """List, and if asked delete, the features that `in_use` does not name, and what killed jobs left behind."""
+def prune(
+    cache: Cache, in_use: Callable[[], Iterable[Spec]], delete: bool, irreplaceable: bool = False
+) -> dict[str, list[dict[str, Any]]]:
+    """List, and if asked delete, the features that `in_use` does not name, and what killed jobs left behind.
+
+    A workspace can be unknown to the cache. So what nothing can compute again is "kept", unless `irreplaceable`.
+    """
 
     def used_folders() -> set[Path]:
         specs = [part for spec in in_use() for part in (spec, spec.base) if part]
-        return {cache.feature_folder(spec) for spec in specs} | {
-            cache.encoder_folder(spec.checkpoint.revision) for spec in specs
-        }
+        features = {cache.feature_folder(spec) for spec in specs}
+        return features | {cache.encoder_folder(spec.checkpoint.revision) for spec in specs}
 
-    used = used_folders()
+    used, features = used_folders(), cache.feature_folders()
+    encoders = [path for path in visible(cache.root / "encoders", KEY) if _abandoned(path)]
     places = [cache.root, cache.features, cache.root / "encoders", *visible(cache.fingerprints, KEY)]
-    places += [place for folder in cache.feature_folders() for place in (folder, folder / "segments")]
+    places += [place for folder in features for place in (folder, folder / "segments")]
     hidden = [path for place in places for path in visible(place, HIDDEN)]
     young = {path for path in hidden if not _abandoned(path)}
     busy = {parent for path in young for parent in path.parents}
-    unused = [path for path in cache.feature_folders() if path not in used and path not in busy]
-    unused += [path for path in visible(cache.root / "encoders", KEY) if path not in used and _abandoned(path)]
-    leftovers = [path for path in hidden if path not in young and not set(path.parents) & set(unused)]
-    found = {path: {"path": str(path), "reason": "unused", "bytes": _size(path)} for path in unused}
-    found.update({path: {"path": str(path), "reason": "left over", "bytes": _size(path)} for path in leftovers})
-    if delete:
-        # A job pins a feature before it looks at the cache. So it has either pinned by the second look below,
-        # or will find the feature gone and compute it.
-        hiding = {path: _hide(path) for path in found}
-        try:
-            used = used_folders()
-        except BaseException:
-            used = set(found)
-            raise
-        finally:
-            for path in used & found.keys():
-                _restore(hiding.pop(path), path)
-                del found[path]
-        for path in hiding.values():
-            _remove(path)
-    return list(found.values())
+    unused = [path for path in features + encoders if path not in used and path not in busy]
+
+    # An import has a hidden folder at the root until it has pinned its features.
+    importing = any(path.parent == cache.root for path in young)
+    kept = [] if irreplaceable and not importing else list(filter(_irreplaceable, unused))
+    reasons = {path: "unused" for path in unused if path not in kept}
+    reasons |= {path: "left over" for path in hidden if path not in young and reasons.keys().isdisjoint(path.parents)}
+    items = {path: _item(path, reason) for path, reason in reasons.items()}
+    going = _delete_unused(list(items), used_folders) if delete else items
+    return {"items": [items[path] for path in going], "kept": [_item(path, "irreplaceable") for path in kept]}
+
+
+def _irreplaceable(folder: Path) -> bool:
+    """Whether this is an imported feature, or an encoder that was trained on captions."""
+    try:
+        return folder.name.startswith("imported-") or bool(encoder_history(folder).trained_on)
+    except StorageError:
+        return True
+
+
+def _item(path: Path, reason: str) -> dict[str, Any]:
+    return {"path": str(path), "reason": reason, "bytes": _size(path)}
+
+
+def _delete_unused(paths: list[Path], used_folders: Callable[[], set[Path]]) -> list[Path]:
+    """Hide the paths, look again at what is used, and delete the rest, which are returned.
+
+    A job pins a feature before it looks at the cache. So it has either pinned by that second look, or will find the
+    feature gone and compute it.
+    """
+    hidden: dict[Path, Path] = {}
+    used = set(paths)  # After an error, everything is put back.
+    try:
+        for path in paths:
+            hidden[path] = _hide(path)
+        used = used_folders()
+    finally:
+        for path in used & hidden.keys():
+            _restore(hidden.pop(path), path)
+    for path in hidden.values():
+        _remove(path)
+    return list(hidden)
 
 
 def _abandoned(path: Path) -> bool:
@@ -140,6 +166,8 @@ def _hide(path: Path) -> Path:
 def _restore(hidden: Path, path: Path) -> None:
     try:
         hidden.rename(path)
+    except FileNotFoundError:  # Another prune had taken it.
+        pass
     except OSError:  # The job that wants it has begun the folder again.
         (path / "segments").mkdir(exist_ok=True)
         for segment in segment_paths(hidden):

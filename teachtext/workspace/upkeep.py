@@ -10,6 +10,7 @@ from teachtext.base.files import user_path
 from teachtext.pipeline.status import dataset_status
 from teachtext.store import upkeep
 from teachtext.store.spec import Spec
+from teachtext.store.workspaces import registrations
 from teachtext.workspace.base import Base, Location
 
 
@@ -32,25 +33,39 @@ class Upkeep(Base):
         """Merge small segments into fewer files."""
         return upkeep.compact(self.cache)
 
-    def cache_prune(self, *, delete: bool = False, forget: Location | Sequence[Location] = ()) -> dict[str, Any]:
-        """List, or delete, the features that no dataset or run uses in any workspace that shares the cache."""
-        gone = {user_path(path) for path in ([forget] if isinstance(forget, str | PathLike) else forget)}
+    def cache_prune(
+        self, *, delete: bool = False, irreplaceable: bool = False, forget: Location | Sequence[Location] = ()
+    ) -> dict[str, Any]:
+        """List, or delete, the features that no dataset or run uses in any workspace that shares the cache.
+
+        Imported features and encoders that were trained on captions are "kept", unless `irreplaceable` is set.
+        """
+        gone = {user_path(path).resolve() for path in ([forget] if isinstance(forget, str | PathLike) else forget)}
+        home = self.cache.root.parent
+        if home != self.path and (home / "identity").is_dir():  # The workspace around the cache moves with it.
+            self.cache.register(home)
+        if self.datasets.root.is_dir():
+            self.cache.register(self.path)
 
         def users() -> list[Path]:
-            return [path for path in self.cache.workspaces() if path not in gone or (path / "datasets").exists()]
+            entries = registrations(self.cache.root)
+            for entry in entries:
+                if not entry.in_place() and entry.workspace.resolve() not in gone:
+                    raise InputError(
+                        f"The workspace that was at {entry.workspace} shares this cache and cannot be seen from here, "
+                        f"so what it needs is unknown. If it is gone, add --forget {entry.workspace}; "
+                        "if it was moved, add both that and --workspace with its new folder."
+                    )
+            return sorted({entry.workspace for entry in entries if entry.in_place()})
 
         def in_use() -> list[Spec]:
-            if unseen := [path for path in users() if not (path / "datasets").is_dir()]:
-                raise InputError(
-                    f"The workspace {unseen[0]} shares this cache and cannot be seen from here, so what it needs is "
-                    f"unknown. If it was moved, run extract in it. If it is gone, add: --forget {unseen[0]}"
-                )
             return [spec for path in {self.path, *users()} for spec in Upkeep(path, self.cache.root)._specs()]
 
-        items = upkeep.prune(self.cache, in_use, delete)
-        for path in gone.difference(users()) if delete else ():
-            self.cache.forget(path)
-        return {"deleted": delete, "workspaces": [str(path) for path in users()], "items": items}
+        found = upkeep.prune(self.cache, in_use, delete, irreplaceable)
+        for entry in registrations(self.cache.root):
+            if delete and not entry.in_place() and entry.workspace.resolve() in gone:
+                entry.file.unlink(missing_ok=True)
+        return {"deleted": delete, "workspaces": [str(path) for path in users()], **found}
 
     def _specs(self) -> list[Spec]:
         pins = [*map(self.datasets.pins, self.datasets.names()), *(run.architecture.pins for run in self.runs.all())]

@@ -93,13 +93,13 @@ def test_prune_lists_first_and_spares_what_any_workspace_s_datasets_or_runs_use(
     with pytest.raises(InputError, match="cannot be seen from here"):
         workspace.cache_prune(delete=True)
     assert len(pruned(workspace.cache_prune(delete=True, forget=[other.path]))) == 6
-    assert workspace.cache_prune() == {"deleted": False, "workspaces": [], "items": []}
+    assert workspace.cache_prune() == {"deleted": False, "workspaces": [], "items": [], "kept": []}
 
 
 def test_prune_spares_a_feature_that_a_job_pins_meanwhile(workspace):
     write(workspace.cache, 0)
     looks = iter([[], [SPEC]])
-    assert upkeep.prune(workspace.cache, lambda: next(looks), delete=True) == []
+    assert upkeep.prune(workspace.cache, lambda: next(looks), delete=True)["items"] == []
     assert numbers(workspace.cache.open(SPEC), 1) == [(0, 0)]
 
 
