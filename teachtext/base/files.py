@@ -56,7 +56,7 @@ def unique_name() -> str:
 
 def checked_name(name: str, kind: str) -> str:
     """Return a dataset's or run's name, if it is safe as the name of a folder."""
-    if not re.fullmatch(r"\w[\w.+=@-]{0,99}", name):
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.+=@-]{0,99}", name)):
         raise InputError(
             f"{name!r} cannot name a {kind}. Use up to 100 letters, digits and . _ + - = @, "
             "starting with a letter or digit."
@@ -66,6 +66,8 @@ def checked_name(name: str, kind: str) -> str:
 
 def user_path(location: str | os.PathLike[str]) -> Path:
     """An absolute path, with ~ expanded where it names a home."""
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"{location!r} is not a path. Give it as text, or as a Path.")
     return Path(os.path.expanduser(location)).absolute()
 
 

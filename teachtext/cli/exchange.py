@@ -23,13 +23,16 @@ def show_import(result: dict[str, Any]) -> str:
 
 def show_bundle(result: dict[str, Any]) -> str:
     vectors, folder = result["vectors"], Path(result["to"])
-    lines = [
-        f"Wrote {result['run'] or 'zero-shot'} with {result['exported']} videos of {result['dataset']} to {folder}.",
-        *[f'Search it with: teachtext search {shlex.quote(str(folder))} "a sentence"'] * result["searchable"],
-        *(f"That downloads {encoder} once. --offline would put it in the bundle." for encoder in result["downloads"]),
+    model = result["run"] or "zero-shot"
+    lines = [f"Wrote {model} with {result['exported']} videos of {result['dataset']} to {folder}."]
+    if result["searchable"]:
+        lines.append(f'Search it with: teachtext search {shlex.quote(str(folder))} "a sentence"')
+    for encoder in result["downloads"]:
+        lines.append(f"That downloads {encoder} once. --offline would put it in the bundle.")
+    lines.append(
         f"{folder / 'vectors'} has {vectors['videos']} video and {vectors['texts']} text vectors of width "
-        f"{vectors['width']}. {vectors['scoring']}",
-    ]
+        f"{vectors['width']}. {vectors['scoring']}"
+    )
     return "\n".join(map(printable, lines))
 
 

@@ -1,15 +1,18 @@
 """Import features into a dataset, and make the dataset if there is none."""
 
 import logging
+import math
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from teachtext.base.errors import InputError, some
-from teachtext.base.files import text_key, unique_name, user_path
+from teachtext.base.files import text_key, unique_name
 from teachtext.base.progress import progress_bar
 from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import Sentences, benchmark_named
@@ -21,8 +24,9 @@ from teachtext.datasets.scan import assemble, read_rows, video_names, with_capti
 from teachtext.exchange import archives
 from teachtext.exchange.matching import ids_by_video, own_sentences, text_items, video_items
 from teachtext.exchange.sources import Entry, open_source
-from teachtext.exchange.staging import FAMILY, MODALITIES, TEXT, Item, Staged, stage
+from teachtext.exchange.staging import FAMILY, MODALITIES, TEXT, Item, Items, Staged, stage
 from teachtext.store.cache import Cache
+from teachtext.store.spec import Spec
 
 log = logging.getLogger(__name__)
 
@@ -41,76 +45,99 @@ class Options:
     ids: Path | None = None
     rate: float | None = None
 
-    @classmethod
-    def typed(cls, options: Mapping[str, Any]) -> "Options":
-        """From values as a user types them."""
-        if unknown := options.keys() - {field.name for field in fields(cls)}:
-            raise InputError(f"import has no option {some(unknown)}. Use {some([f.name for f in fields(cls)], 20)}.")
-        given = {name: value for name, value in options.items() if value is not None}
-        given.update({name: user_path(given[name]) for name in given.keys() & {"captions", "annotations", "ids"}})
-        if isinstance(given.get("only"), str):
-            given["only"] = [name.strip() for name in given["only"].split(",") if name.strip()]
-        if "rate" in given:
-            given["rate"] = float(given["rate"])
-        if not 0 < given.get("rate", 1) < float("inf"):
-            raise InputError(f"--rate is {given['rate']}. Give the number of rows for each second of video.")
-        return cls(**given)
+    def __post_init__(self) -> None:
+        for option in ("benchmark", "name", "modality", "key"):
+            if not isinstance(value := getattr(self, option), str | None):
+                raise InputError(f"--{option} is {value!r}. Give it as text.")
+        if self.rate is not None:
+            is_number = isinstance(self.rate, Real) and not isinstance(self.rate, bool)
+            if not (is_number and 0 < self.rate < math.inf):
+                raise InputError(f"--rate is {self.rate!r}. Give the number of rows for each second of video.")
 
     def refuse(self, names: Iterable[str], what: str) -> None:
         if given := [f"--{name}" for name in names if getattr(self, name)]:
             raise InputError(f"{what} takes no {', '.join(given)}. Leave that out.")
 
 
-def import_features(catalog: Catalog, cache: Cache, dataset: str, source: Path, **options: Any) -> dict[str, Any]:
-    """Store a source's features and pin them to the dataset. An error leaves the cache and the dataset as before."""
-    source, scratch = user_path(source).resolve(), cache.root / f".tmp-{unique_name()}"
-    job = Import(catalog, dataset, Options.typed(options), scratch)
+def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, options: Options) -> dict[str, Any]:
+    """Store a source's features and pin them to the dataset. Bad input leaves the cache and the dataset as before."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}. Give the path of the features to import.")
+    if not (source.is_file() or source.is_dir()):  # Opening a pipe would wait for a writer.
+        raise InputError(f"{source} is not a plain file. Save the features to disk, and give their path.")
+    source, scratch = source.resolve(), cache.root / f".tmp-{unique_name()}"
+    unpacked = scratch / "unpacked"
     try:
         if source.is_file() and source.name.lower().endswith(archives.TARS):
-            archives.unpack(source, scratch / "unpacked", list(job.options.only))
-            result = job.archive(scratch / "unpacked")
-        else:
-            result = job.archive(source) if archives.is_archive(source) else job.single(source)
-        if not job.staged:
-            raise InputError(f"{source} has no rows for any video of {dataset!r}: every array is empty or NaN.")
-        for staged in job.staged.values():
-            cache.prepare(staged.spec)
-        # Pinned before they are moved in, the features are never there unclaimed for a prune to take.
-        catalog.save(result)
-        cache.register(catalog.root.parent)
-        for label, staged in job.staged.items():
-            if job.pins.get(label, staged.spec) != staged.spec:
-                log.warning("This replaces the dataset's %s. To keep both, import one under another --name.", label)
-            catalog.pin(dataset, label, staged.spec)
-            staged.commit(cache)
+            archives.unpack(source, unpacked, list(options.only))
+        while True:
+            job = Import(catalog, name, options, scratch / unique_name())
+            if unpacked.exists():
+                dataset = job.archive(unpacked)
+            else:
+                dataset = job.archive(source) if archives.is_archive(source) else job.single(source)
+            if not job.staged:
+                raise InputError(f"{source} has no rows for any video of {name!r}: every array is empty or NaN.")
+            if job.commit(dataset, cache):
+                break
+            log.warning("Another job has changed %r meanwhile. Reading the features again, for it as it is now.", name)
     except InputError as error:
-        raise InputError(str(error).replace(str(scratch / "unpacked"), str(source))) from error
+        raise InputError(str(error).replace(str(unpacked), str(source))) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    return {"dataset": dataset, "videos": len(result.videos), "captions": len(result.captions), "features": job.report}
+    return {"dataset": name, "videos": len(dataset.videos), "captions": len(dataset.captions), "features": job.report}
 
 
 class Import:
-    """One import, as far as its features are checked and staged."""
+    """One import into a dataset as it was at the start: its features are checked and staged, then committed."""
 
     def __init__(self, catalog: Catalog, name: str, options: Options, scratch: Path) -> None:
-        self.name, self.options, self.scratch = name, options, scratch
-        self.before = catalog.load(name) if catalog.has(name) else None
-        self.pins = catalog.pins(name).labelled()
+        self.catalog, self.name, self.options, self.scratch = catalog, name, options, scratch
+        self.snapshot = self._current_snapshot()
+        self.before = catalog.load(name) if self.snapshot else None
+        self.pins = self._current_pins()
         self.staged: dict[str, Staged] = {}
         self.report: dict[str, dict[str, Any]] = {}
+
+    def commit(self, dataset: Dataset, cache: Cache) -> bool:
+        """Store the features, then pin them, so that a kill leaves each pin on a whole feature.
+
+        Returns False, and leaves the dataset alone, if another job has changed it.
+        """
+        if self._outdated():
+            return False
+        for staged in self.staged.values():
+            staged.commit(cache)
+        if self._outdated():
+            return False
+        if dataset is not self.before and not self.catalog.save_if_unchanged(dataset, self.snapshot):
+            return False
+        cache.register(self.catalog.root.parent)
+        for label, staged in self.staged.items():
+            if self.pins.get(label, staged.spec) != staged.spec:
+                log.warning("This replaces the dataset's %s. To keep both, import one under another --name.", label)
+            self.catalog.pin(self.name, label, staged.spec)
+        return True
+
+    def _outdated(self) -> bool:
+        pins = self._current_pins()
+        repinned = any(pins.get(label) != self.pins.get(label) for label in self.staged)
+        return repinned or self._current_snapshot() != self.snapshot
+
+    def _current_pins(self) -> dict[str, Spec]:
+        """With those that an extract is still filling."""
+        return self.catalog.specs(self.name, "pending") | self.catalog.specs(self.name, "pins")
+
+    def _current_snapshot(self) -> str | None:
+        return self.catalog.current(self.name) if self.catalog.has(self.name) else None
 
     def single(self, path: Path) -> Dataset:
         """Stage the one feature of a file or folder."""
         options, dataset = self.options, self.before
         options.refuse(["only"], f"{path}, which is no archive,")
         with open_source(path, options.key, options.ids) as source:
-            name = (
-                options.name or source.about.get("name") or options.key or (path.name if path.is_dir() else path.stem)
-            )
-            modality = options.modality or source.about.get("modality", "features")
+            name = options.name or source.about.name or options.key or (path.name if path.is_dir() else path.stem)
+            modality = options.modality or source.about.modality
             if modality not in MODALITIES:
                 raise InputError(f"There is no modality {modality!r}. Use one of: {', '.join(MODALITIES)}.")
             if not dataset or options.captions or options.benchmark or options.annotations:
@@ -166,8 +193,10 @@ class Import:
         else:
             known, named = video_names(origin, ids), dict.fromkeys(row.video for row in rows or () if row.text)
             others = [video for video in named if not known.matches(video)]
+            if len(others) == len(named):  # No caption names an id, which `assemble` reports.
+                others = []
             # The key depends on the id alone, so a run knows its training videos under another protocol too.
-            names = sorted([*ids, *(others if len(others) < len(named) else ())])
+            names = sorted([*ids, *others])
             keys = {video: text_key(f"{FAMILY}/{video}") for video in names}
         return assemble(self.name, keys, rows, origin, self.before)[0]
 
@@ -180,7 +209,7 @@ class Import:
             )
         missing = [video.name for video in dataset.videos if video.name not in ids]
         unknown = sorted(entries.keys() - ids.values())
-        items = video_items(dataset, entries, ids)
+        items = partial(video_items, dataset, entries, ids)
         self._stage(f"experts/{name}", modality, files, items, len(dataset.videos), missing=missing, unknown=unknown)
         if missing:
             log.warning("%s has no entry for %d videos, so they lack it: %s", name, len(missing), some(missing, 10))
@@ -197,11 +226,11 @@ class Import:
         sentences: Sentences,
         paragraphs: bool,
     ) -> None:
-        items = text_items(name, dataset, entries, sentences, modality, paragraphs)
+        items = partial(text_items, name, dataset, entries, sentences, modality, paragraphs)
         self._stage(f"text/{name}", modality, files, items, len(dataset.texts), missing=[], unknown=[])
 
     def _stage(
-        self, label: str, modality: str, files: list[Path], items: Iterator[Item], total: int, **named: list[str]
+        self, label: str, modality: str, files: list[Path], items: Items, total: int, **named: list[str]
     ) -> None:
         if "," in label:
             raise InputError(f"{label!r} has a comma, so no option could name it. Give another --name.")
@@ -211,7 +240,7 @@ class Import:
                 "with --only."
             )
         folder = self.scratch / text_key(label)
-        staged = stage(label, modality, files, _counted(label, items, total), folder, self.options.rate)
+        staged = stage(label, modality, files, partial(_counted, label, items, total), folder, self.options.rate)
         absent = sum(not length for length in staged.lengths.values())
         if not staged.width:
             log.warning("%s has no rows for any video, and is left out.", label)
@@ -221,8 +250,8 @@ class Import:
         self.report[label] = {"modality": modality, "width": staged.width, **counts, **named}
 
 
-def _counted(label: str, items: Iterator[Item], total: int) -> Iterator[Item]:
+def _counted(label: str, items: Items, total: int) -> Iterator[Item]:
     with progress_bar(label, total, "item") as bar:
-        for item in items:
+        for item in items():
             yield item
             bar.update()

@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,9 +12,12 @@ from typing import Any
 from urllib.parse import unquote
 from zipfile import BadZipFile
 
+import msgspec
 import numpy as np
+import psutil
 
 from teachtext.base.errors import InputError, some
+from teachtext.base.files import read_input
 from teachtext.datasets.annotations import read_list
 from teachtext.datasets.folder import EXTENSIONS, find_files
 from teachtext.datasets.pickles import as_text, read_pickle
@@ -24,54 +27,87 @@ PICKLES = (".pkl", ".pickle")
 TIMES = ("times", "timestamps")
 ID_LIST = re.compile(r"(video_?|clip_?|file_?)?(ids?|names?|paths?)|keys|videos|vids", re.IGNORECASE)
 INDEX = "teachtext.json"
-READ_ERRORS = (OSError, ValueError, EOFError, BadZipFile, zlib.error)
+INDEX_BYTES = 2 << 30
+READ_ERRORS = (OSError, ValueError, EOFError, MemoryError, BadZipFile, zlib.error)
 
 # Reads one id's values, and their times or None.
 Entry = Callable[[], tuple[Any, Any]]
 
 
 @dataclass(frozen=True)
+class About:
+    """What an export says of itself. A folder's has the times of each id's rows too."""
+
+    name: str
+    modality: str
+    times: dict[str, list[float]] = field(default_factory=dict)
+
+
+NO_EXPORT = About(name="", modality="features")
+
+
+@dataclass(frozen=True)
 class Source:
-    """`about` has the name and modality, if teachtext exported the files."""
+    """A reader for each id, and the files behind them."""
 
     entries: dict[str, Entry]
     files: list[Path]
-    about: dict[str, Any] = field(default_factory=dict)
+    about: About = NO_EXPORT
 
 
 @contextmanager
 def open_source(path: Path, key: str | None = None, ids: Path | None = None) -> Iterator[Source]:
     """`key` picks one of several arrays that each id has. `ids` lists the ids of the rows of one big array."""
-    suffix = path.suffix.lower()
-    with _reading(path):
-        if path.is_dir():
-            source, file = _folder(path, key), None
-        elif suffix in PICKLES:
-            entries: dict[str, Entry] = {name: partial(_untimed, value) for name, value in read_pickle(path).items()}
-            source, file = Source(entries, [path]), None
-        elif suffix == ".npy":
-            if not ids:
-                raise InputError(f"{path} does not say whose its rows are. List their ids, one a line, in --ids FILE.")
-            source, file = Source(_by_row(path, np.load(path, mmap_mode="r"), read_list(ids)), [path]), None
-        elif suffix == ".npz":
-            file = np.load(path)
-            source = Source(_entries(path, file.files, file.__getitem__, key, ids), [path])
-        elif suffix in HDF5:
-            import h5py
-
-            file = h5py.File(path, "r")
-            source = _hdf5(path, file, key, ids)
-        else:
-            raise InputError(
-                f"{path} is of no known kind. Give HDF5 (.h5), .npz, .npy, .pkl, a folder of .npy or .npz files, "
-                "or a published archive (.tar.gz)."
-            )
-    try:
+    with ExitStack() as files:
+        with _reading(path):
+            source = _open(path, key, ids, files)
+        files.callback(source.entries.clear)  # A pickle of many gigabytes must go before the next one comes.
         yield source
-    finally:
-        source.entries.clear()  # A pickle of many gigabytes must go before the next one comes.
-        if file is not None:
-            file.close()
+
+
+def _open(path: Path, key: str | None, ids: Path | None, files: ExitStack) -> Source:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return _folder(path, key)
+    if suffix in PICKLES:
+        _check_memory(path, path.stat().st_size)
+        return Source({name: partial(_untimed, value) for name, value in read_pickle(path).items()}, [path])
+    if suffix == ".npy":
+        if not ids:
+            raise InputError(f"{path} does not say whose its rows are. List their ids, one a line, in --ids FILE.")
+        return Source(_by_row(path, np.lib.format.open_memmap(path, "r"), read_list(ids)), [path])
+    if suffix == ".npz":
+        arrays = files.enter_context(np.lib.npyio.NpzFile(path))
+        return Source(_entries(path, arrays.files, arrays.__getitem__, key, ids), [path])
+    if suffix in HDF5:
+        import h5py
+
+        return _hdf5(path, files.enter_context(h5py.File(path, "r")), key, ids)
+    raise InputError(
+        f"{path} is of no known kind. Give HDF5 (.h5), .npz, .npy, .pkl, a folder of .npy or .npz files, "
+        "or a published archive (.tar.gz)."
+    )
+
+
+def _check_memory(path: Path, size: int) -> None:
+    """Refuse a read that is larger than the free memory. Asking takes time, so small ones pass."""
+    if size > 64 << 20 and size > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"{path} has {size >> 20:,} MiB that must be read at once, and {free >> 20:,} MiB of memory are free. "
+            "Save it as HDF5 with an array for each video, or import it on a larger machine."
+        )
+
+
+def _whole(path: Path, array: Any) -> Any:
+    _check_memory(path, array.nbytes)
+    return array[()]
+
+
+def _about(path: Path, text: str | bytes) -> About:
+    try:
+        return msgspec.convert(json.loads(text), About)
+    except (ValueError, TypeError, msgspec.ValidationError) as error:
+        raise InputError(f"{path} is damaged ({error}). Copy or export it again.") from error
 
 
 @contextmanager
@@ -93,18 +129,20 @@ def _folder(folder: Path, key: str | None) -> Source:
     names = find_files(folder, (".npy", ".npz"))
     if not names:
         raise InputError(f"{folder} holds no .npy or .npz files, and is no published archive. Give a feature file.")
-    about = json.loads((folder / INDEX).read_bytes()) if (folder / INDEX).exists() else {}
+    index = folder / INDEX
+    about = _about(index, read_input(index, "an export's index", INDEX_BYTES)) if index.exists() else None
     entries: dict[str, Entry] = {}
     for name in names:
         source_id = unquote(name[:-4], errors="surrogateescape") if about else name[:-4]
         if source_id in entries:
             raise InputError(f"{folder} has two files for {source_id!r}. Keep one.")
-        entries[source_id] = partial(_numpy_file, folder / name, key, about.get("times", {}).get(source_id))
-    return Source(entries, [folder / name for name in names], about)
+        entries[source_id] = partial(_numpy_file, folder / name, key, about.times.get(source_id) if about else None)
+    return Source(entries, [folder / name for name in names], about or NO_EXPORT)
 
 
 def _numpy_file(path: Path, key: str | None, times: Any) -> tuple[Any, Any]:
     with _reading(path):
+        _check_memory(path, path.stat().st_size)
         content = np.load(path)
         if isinstance(content, np.ndarray):
             return content, times
@@ -127,12 +165,12 @@ def _hdf5(path: Path, file: Any, key: str | None, ids: Path | None) -> Source:
     def read(name: str) -> tuple[Any, Any]:
         with _reading(path):
             item = file[name]
-            return item[()], item.attrs.get("times")
+            return _whole(path, item), item.attrs.get("times")
 
     file.visititems(visit)
     if "teachtext" in file.attrs:
         entries: dict[str, Entry] = {unquote(name, errors="surrogateescape"): partial(read, name) for name in names}
-        return Source(entries, [path], json.loads(file.attrs["teachtext"]))
+        return Source(entries, [path], _about(path, file.attrs["teachtext"]))
     if path.suffix.lower() in (".hickle", ".hkl"):
         # Every version of hickle puts a dictionary in the group data or data_0, and quotes its keys.
         stored = (name for name in names if name.startswith(("data/", "data_0/")))
@@ -146,17 +184,16 @@ def _entries(
     """The ids in a tree of named arrays: one table beside a list of ids, or an array or a group for each id."""
     known, labels = set(names), [name for name in names if ID_LIST.fullmatch(name)]
     if ids or labels:
-        tables = [name for name in names if name == (key or name) and name not in labels]
+        tables = [name for name in names if name not in labels and (not key or name == key)]
         if len(tables) != 1:
             raise InputError(f"{path} holds the arrays {some(names)}. Choose one with --key.")
-        return _by_row(
-            path, array(tables[0]), read_list(ids) if ids else list(map(as_text, np.ravel(array(labels[0]))))
-        )
+        row_ids = read_list(ids) if ids else [as_text(label) for label in np.ravel(array(labels[0]))]
+        return _by_row(path, array(tables[0]), row_ids)
 
     def read(name: str, times: str | None) -> tuple[Any, Any]:
         with _reading(path):
             item = array(name)
-            return item[()], array(times)[()] if times else getattr(item, "attrs", {}).get("times")
+            return _whole(path, item), array(times)[()] if times else getattr(item, "attrs", {}).get("times")
 
     members = [name.rpartition("/")[2] for name in names if "/" in name]
     members = [member for member in members if member not in TIMES and not member.lower().endswith(EXTENSIONS)]

@@ -119,8 +119,33 @@ class Features(Base):
         carry_out(plan, Compute(device=device), self.datasets)
         return {"dataset": dataset, "text": name, **record}
 
-    def import_(self, dataset: str, source: Location, **options: Any) -> dict[str, Any]:
+    def import_(
+        self,
+        dataset: str,
+        source: Location,
+        *,
+        captions: Location | None = None,
+        benchmark: str | None = None,
+        annotations: Location | None = None,
+        only: Names = None,
+        name: str | None = None,
+        modality: str | None = None,
+        key: str | None = None,
+        ids: Location | None = None,
+        rate: float | None = None,
+    ) -> dict[str, Any]:
         """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
-        from teachtext.exchange import import_features
+        from teachtext.exchange import Options, import_features
 
-        return import_features(self.datasets, self.cache, dataset, user_path(source), **options)
+        options = Options(
+            captions=None if captions is None else user_path(captions),
+            benchmark=benchmark,
+            annotations=None if annotations is None else user_path(annotations),
+            only=split_names(only),
+            name=name,
+            modality=modality,
+            key=key,
+            ids=None if ids is None else user_path(ids),
+            rate=rate,
+        )
+        return import_features(self.datasets, self.cache, dataset, user_path(source), options)

@@ -94,7 +94,7 @@ def test_every_layout_gives_the_same_rows(workspace, tmp_path, layout):
 
 def test_times_come_from_the_file_or_from_a_rate(workspace, tmp_path):
     workspace.import_("d", npz(tmp_path / "f/v.npz", {"x": TABLE[0], "timestamps": [3, 8]}).parent)
-    workspace.import_("d", hdf5(tmp_path / "g.h5", {"v": TABLE[0]}), rate="2")
+    workspace.import_("d", hdf5(tmp_path / "g.h5", {"v": TABLE[0]}), rate=np.float32(2))
     assert [stored(workspace, f"experts/{name}")["v"].times.tolist() for name in "fg"] == [[3, 8], [0.25, 0.75]]
 
 
@@ -145,7 +145,8 @@ def test_captions_get_their_features_by_video_in_order(workspace, tmp_path):
     [
         (np.ones((2, 4)), "width 4 where most have 3 in bad"),
         (np.array([[1, 2, np.nan]]), "NaN or infinite values in bad"),
-        (np.full((1, 3), 1e6), "beyond float16's 65504 in bad"),
+        (np.full((1, 3), 1e12), "1e.12 in bad but only 5 in 007"),
+        (np.full((1, 3), 1e-9), "only 1e-09 in bad"),
         (np.ones((2, 2, 3)), r"shape \(2, 2, 3\) .* in bad"),
         (np.array(["text"]), "no numbers in bad"),
         (np.array([{"a": 1}], object), "bad.npy cannot be read .it holds Python objects"),
@@ -178,7 +179,11 @@ def test_wrong_sources_and_options_change_nothing(workspace, tmp_path):
         (good, {"modality": "smell"}, "no modality"),
         (good, {"modality": "tokens"}, "has none"),
         (good, {"only": "a"}, "takes no --only"),
-        (good, {"colour": "red"}, "no option colour"),
+        (good, {"rate": "fast"}, "--rate is 'fast'"),
+        (good, {"rate": np.nan}, "--rate is nan"),
+        (good, {"name": 3}, "--name is 3"),
+        (good, {"ids": ["v1"]}, "is not a path"),
+        (good, {"only": 3}, "not a list of names"),
     ]:
         with pytest.raises(InputError, match=message):
             workspace.import_("d", source, **options)
