@@ -21,6 +21,7 @@ from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.pickles import as_text, read_pickle
 from teachtext.datasets.scan import assemble, read_rows, video_names, with_captions
+from teachtext.datasets.splits import split_sizes
 from teachtext.exchange import archives
 from teachtext.exchange.matching import ids_by_video, own_sentences, text_items, video_items
 from teachtext.exchange.sources import Entry, open_source
@@ -63,8 +64,9 @@ def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, opt
     """Store a source's features and pin them to the dataset. Bad input leaves the cache and the dataset as before."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}. Give the path of the features to import.")
-    if not (source.is_file() or source.is_dir()):  # Opening a pipe would wait for a writer.
-        raise InputError(f"{source} is not a plain file. Save the features to disk, and give their path.")
+    for path in (source, options.ids):
+        if path and path.exists() and not (path.is_file() or path.is_dir()):  # A pipe would wait for a writer.
+            raise InputError(f"{path} is not a plain file. Save it to disk, and give that path.")
     source, scratch = source.resolve(), cache.root / f".tmp-{unique_name()}"
     unpacked = scratch / "unpacked"
     try:
@@ -85,7 +87,8 @@ def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, opt
         raise InputError(str(error).replace(str(unpacked), str(source))) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    return {"dataset": name, "videos": len(dataset.videos), "captions": len(dataset.captions), "features": job.report}
+    counts = {"videos": len(dataset.videos), "captions": len(dataset.captions), "splits": split_sizes(dataset)}
+    return {"dataset": name, **counts, "features": job.report}
 
 
 class Import:
@@ -193,10 +196,8 @@ class Import:
         else:
             known, named = video_names(origin, ids), dict.fromkeys(row.video for row in rows or () if row.text)
             others = [video for video in named if not known.matches(video)]
-            if len(others) == len(named):  # No caption names an id, which `assemble` reports.
-                others = []
             # The key depends on the id alone, so a run knows its training videos under another protocol too.
-            names = sorted([*ids, *others])
+            names = sorted([*ids, *(others if len(others) < len(named) else ())])
             keys = {video: text_key(f"{FAMILY}/{video}") for video in names}
         return assemble(self.name, keys, rows, origin, self.before)[0]
 

@@ -77,7 +77,7 @@ def _open(path: Path, key: str | None, ids: Path | None, files: ExitStack) -> So
             raise InputError(f"{path} does not say whose its rows are. List their ids, one a line, in --ids FILE.")
         return Source(_by_row(path, np.lib.format.open_memmap(path, "r"), read_list(ids)), [path])
     if suffix == ".npz":
-        arrays = files.enter_context(np.lib.npyio.NpzFile(path))
+        arrays = files.enter_context(np.lib.npyio.NpzFile(files.enter_context(path.open("rb"))))
         return Source(_entries(path, arrays.files, arrays.__getitem__, key, ids), [path])
     if suffix in HDF5:
         import h5py

@@ -68,5 +68,5 @@ class Upkeep(Base):
         return {"deleted": delete, "workspaces": [str(path) for path in users()], **found}
 
     def _specs(self) -> list[Spec]:
-        pins = [*map(self.datasets.pins, self.datasets.names()), *(run.architecture.pins for run in self.runs.all())]
-        return [spec for pinned in pins for spec in pinned.labelled().values()]
+        specs = [spec for name in self.datasets.names() for spec in self.datasets.needed(name)]
+        return specs + [spec for run in self.runs.all() for spec in run.architecture.pins.labelled().values()]
