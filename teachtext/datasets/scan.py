@@ -131,7 +131,7 @@ def assemble(
         rows = _kept_rows(before, keys) if before else []
         missing, stated_as = int(source.get("missing", 0)), "kept"
     known = video_names(source, keys)
-    found = {reference: known.resolve(reference) for reference in dict.fromkeys(row.video for row in rows)}
+    found = known.resolve_all(row.video for row in rows)
     unmatched = [reference for reference, video in found.items() if video is None]
     if rows and len(unmatched) == len(found):
         raise InputError(

@@ -195,7 +195,7 @@ class Import:
             keys = {video.name: video.key for video in self.before.videos}
         else:
             known, named = video_names(origin, ids), dict.fromkeys(row.video for row in rows or () if row.text)
-            others = [video for video in named if not known.matches(video)]
+            others = [name for name, video in known.resolve_all(named).items() if not video]
             # The key depends on the id alone, so a run knows its training videos under another protocol too.
             names = sorted([*ids, *(others if len(others) < len(named) else ())])
             keys = {video: text_key(f"{FAMILY}/{video}") for video in names}

@@ -19,8 +19,8 @@ def ids_by_video(dataset: Dataset, entries: Mapping[str, Entry]) -> dict[str, st
     """The id that the source has for each video that it knows, by the video's name."""
     known = VideoNames(dataset.source.get("videos", ""), (video.name for video in dataset.videos), ids=True)
     found: dict[str, str] = {}
-    for source_id in entries:
-        if (video := known.resolve(source_id)) and found.setdefault(video, source_id) != source_id:
+    for source_id, video in known.resolve_all(entries).items():
+        if video and found.setdefault(video, source_id) != source_id:
             raise InputError(
                 f"The ids {found[video]!r} and {source_id!r} both mean the video {video!r}. Remove one of them."
             )

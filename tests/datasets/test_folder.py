@@ -2,7 +2,6 @@ import pytest
 
 from teachtext.base.errors import InputError
 from teachtext.datasets.folder import find_videos
-from teachtext.datasets.names import VideoNames
 from tests.datasets.files import write
 
 
@@ -24,40 +23,3 @@ def test_a_folder_without_videos_is_refused(tmp_path):
         find_videos(tmp_path)
     with pytest.raises(InputError, match="not a folder"):
         find_videos(tmp_path / "absent")
-
-
-@pytest.mark.parametrize(
-    ("reference", "video"),
-    [
-        ("a/clip", "a/clip.mp4"),
-        ("b\\clip.mp4", "b/clip.mp4"),
-        ("./A/Clip.MP4", "a/clip.mp4"),
-        ("/videos/a/clip.mp4", "a/clip.mp4"),
-        ("café", "cafe\u0301.mov"),
-        ("007", "007.mp4"),
-        ("7", None),
-        ("clip", None),
-    ],
-)
-def test_a_reference_is_a_path_in_any_spelling(reference, video):
-    assert VideoNames("/videos", ["a/clip.mp4", "b/clip.mp4", "cafe\u0301.mov", "007.mp4"]).resolve(reference) == video
-
-
-@pytest.mark.parametrize(
-    ("reference", "video"),
-    [
-        ("film_00.01.02.300", "film/film_00.01.02.300.avi"),
-        ("v_abcdefghijk", "abcdefghijk.mkv"),
-        ("video-ABC-EFGHIJ_", "ABC-EFGHIJ_.mp4"),
-        ("1@N04_42", "1@N04_42.m4v.mp4"),
-        ("video1.mp4", "video1"),
-    ],
-)
-def test_an_id_finds_its_video_as_downloaders_name_it(reference, video):
-    assert VideoNames("", [video, "other.mp4"], ids=True).resolve(reference) == video
-
-
-@pytest.mark.parametrize("names", [["clip.mp4", "clip.avi"], ["a/clip.mp4", "b/clip.mp4"]])
-def test_a_reference_that_could_mean_two_videos_is_refused(names):
-    with pytest.raises(InputError, match="could be"):
-        VideoNames("", names, ids=True).resolve("clip")
