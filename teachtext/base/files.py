@@ -137,16 +137,28 @@ def read_record(
 
 def read_input(path: Path, what: str, limit: int) -> bytes:
     """The bytes of a user's file of up to `limit` bytes. `what` names its kind, such as "a captions file"."""
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for a writer.
-            raise InputError(f"{path} is not a plain file. Save {what} to disk, and give its path.")
-        if status.st_size > limit:
-            raise InputError(
-                f"{path} has {status.st_size >> 20:,} MiB, and the limit for {what} is {limit >> 20:,} MiB. "
-                "Check that it is the right file, or split it."
-            )
+    check_input(path, what, limit)
+    with _opening(path):
         return path.read_bytes()
+
+
+def check_input(path: Path, what: str, limit: int) -> None:
+    """Refuse a user's file that is no plain file or has over `limit` bytes, without opening it."""
+    with _opening(path):
+        status = path.stat()
+    if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for a writer.
+        raise InputError(f"{path} is not a plain file. Save {what} to disk, and give its path.")
+    if status.st_size > limit:
+        raise InputError(
+            f"{path} has {status.st_size >> 20:,} MiB, and the limit for {what} is {limit >> 20:,} MiB. "
+            "Check that it is the right file, or split it."
+        )
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be opened ({error.strerror}). Check its path and permissions.") from error
 

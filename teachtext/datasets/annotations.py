@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from teachtext.base.errors import InputError
-from teachtext.datasets.captions import CaptionRow, read_captions, read_text
-from teachtext.datasets.columns import SPLIT_NAMES
+from teachtext.base.files import check_input
+from teachtext.datasets.captions import CaptionRow, read_captions
 from teachtext.datasets.folder import find_files
 from teachtext.datasets.pickles import as_text, read_pickle
+from teachtext.datasets.split_words import SPLIT_NAMES
+from teachtext.datasets.text_files import MAX_BYTES, read_text
 
 Reader = Callable[[Path], Iterable[CaptionRow]]
+
+KIND = "an annotation file"
 
 
 class Annotations:
@@ -33,6 +37,7 @@ class Annotations:
         found: dict[str, Path] = {}
         for pattern in patterns:
             for path in (path for path in self._paths if fnmatchcase(path.name.lower(), pattern.lower())):
+                check_input(path, KIND, MAX_BYTES)
                 first = found.setdefault(path.name.lower(), path)
                 if first != path and not filecmp.cmp(first, path, shallow=False):
                     raise InputError(f"{first} and {path} differ. Give a folder that holds only the one you mean.")
@@ -53,11 +58,12 @@ class Annotations:
 
 def read_list(path: Path) -> list[str]:
     """The ids of a split list, one a line. The lists that are CSV files have a header."""
-    return [name for line in read_text(path).split("\n") if (name := line.strip()) not in ("", "video_id")]
+    lines = read_text(path, "a list of ids").split("\n")
+    return [name for line in lines if (name := line.strip()) not in ("", "video_id")]
 
 
 def _json(path: Path) -> Any:
-    return json.loads(read_text(path))
+    return json.loads(read_text(path, KIND))
 
 
 def _each(video: str, sentences: Any) -> Iterator[CaptionRow]:
@@ -89,7 +95,7 @@ def didemo(path: Path) -> Iterable[CaptionRow]:
 
 def lsmdc(path: Path) -> Iterable[CaptionRow]:
     # The four times are places in the film, and the clips are already cut. Quotes are plain characters.
-    rows = (line.split("\t", 5) for line in read_text(path).split("\n") if line.strip())
+    rows = (line.split("\t", 5) for line in read_text(path, KIND).split("\n") if line.strip())
     return (CaptionRow(cells[0].strip(), cells[5]) for cells in rows)
 
 

@@ -1,22 +1,26 @@
-"""Read a captions file: CSV, TSV, JSON or JSON Lines."""
+"""Read a captions file: CSV, TSV, JSON, JSON Lines, an Excel workbook or Parquet."""
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from teachtext.base.errors import InputError, some
-from teachtext.datasets.columns import SPLIT_NAMES
+from teachtext.datasets.columns import Record
 from teachtext.datasets.json_records import json_records
+from teachtext.datasets.other_columns import OtherColumns, sample
+from teachtext.datasets.parquet_records import parquet_records
+from teachtext.datasets.sheet_records import sheet_records
+from teachtext.datasets.split_words import split_named
 from teachtext.datasets.table_records import table_records
+from teachtext.datasets.text_files import read_text
+from teachtext.datasets.times import listed_spans, span
 
 log = logging.getLogger(__name__)
 
 MAX_CAPTION = 20_000
-NO_TIME = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d\d?)?\s*(?:s|secs?|seconds)?")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -31,57 +35,92 @@ class CaptionRow(NamedTuple):
     end: float | None = None
 
 
-def read_text(path: Path) -> str:
-    """The text of a file, with every kind of line ending as a newline."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8; in a spreadsheet, as 'CSV UTF-8'."
-        ) from error
-    except OSError as error:
-        raise InputError(f"{path} cannot be opened ({error.strerror}). Check its path and permissions.") from error
-
-
 def read_captions(path: Path, is_video: Callable[[str], bool] = bool) -> list[CaptionRow]:
     """Every caption of a file, in order, with runs of white space as one space.
 
     `is_video` says whether a value names a video. Without it, any line inside quotes that could be a row is refused.
     """
-    content = read_text(path)
-    suffix = path.suffix.lower()
-    is_json = suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", content))
-    unit = "record" if is_json else "line"
-    records = json_records(path, content) if is_json else table_records(path, content, is_video)
-    rows: list[CaptionRow] = []
-    uncaptioned, current = [], None
     try:
-        for number, columns, cells in records:
-            if columns is not current:
-                columns.check()
-                current, title = columns, columns.header[columns.captions[0]]
-                at_video, at_split, at_group, at_start, at_end = (
-                    (columns.places[name] or [-1])[0] for name in ("video", "split", "group", "start", "end")
-                )
-            cells.append("")  # At -1, for the columns that the file lacks.
-            video, before = cells[at_video].strip(), len(rows)
-            for at in columns.captions:
-                text = " ".join(cells[at].split())
-                if not text or (text == title and video.lstrip("\ufeff") == columns.header[at_video]):
-                    continue  # An empty cell, or the header again where two files were joined.
-                if not video or len(text) > MAX_CAPTION or not text.isascii():
-                    _check(video, text)
-                start, end = _span(cells[at_start], cells[at_end])
-                rows.append(CaptionRow(video, text, _split(cells[at_split]), cells[at_group].strip(), start, end))
-            if video and len(rows) == before and video.lstrip("\ufeff") != columns.header[at_video]:
-                uncaptioned.append(f"{video[:40]!r} ({unit} {number})")
-    except ValueError as error:
-        raise InputError(f"{path}, {unit} {number}: {error}.") from error
+        rows, uncaptioned, others = _read(path, is_video)
+        others.check_times()
+        if (split_column := others.split_column()) is not None:
+            rows.clear()
+            rows, uncaptioned, _ = _read(path, is_video, split_column)
+    except MemoryError:
+        raise InputError(f"{path} does not fit in memory. Check that it is the right file, or free some.") from None
     if not rows:
         raise InputError(f"{path} holds no captions. Give it a row with a video and a caption, or leave it out.")
     if uncaptioned:
         log.warning("%s has no caption for %s.", path, some(uncaptioned))
     return rows
+
+
+def _records(path: Path, is_video: Callable[[str], bool]) -> Iterator[Record]:
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        return sheet_records(path)
+    if suffix in (".parquet", ".pq"):
+        return parquet_records(path)
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise InputError(f"{path} is a kind of spreadsheet that is not read. Save it as .xlsx or as 'CSV UTF-8'.")
+    text = read_text(path, "a captions file")
+    if suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text)):
+        return json_records(path, text)
+    return table_records(path, text, is_video)
+
+
+def _read(
+    path: Path, is_video: Callable[[str], bool], split_column: str | None = None
+) -> tuple[list[CaptionRow], list[str], OtherColumns]:
+    """The captions, the rows that have none, and what else the file holds. `split_column` is a further one."""
+    rows: list[CaptionRow] = []
+    uncaptioned, others, current = [], OtherColumns(path), None
+    stated_alone: dict[str, str] = {}  # Splits from rows that have no caption.
+    for number, columns, cells in _records(path, is_video):
+        try:
+            if columns is not current:
+                columns.check()
+                current = columns
+                at_video, at_split, at_group = map(columns.place, ("video", "split", "group"))
+                at_start, at_end = map(columns.place, ("start", "end"))
+                video_titles = {columns.header[at_video], "\ufeff" + columns.header[at_video]}
+                caption_title = columns.header[columns.captions[0]]
+                at_other_split = columns.header.index(split_column) if split_column in columns.header else -1
+                watched_for_splits, watched_for_times = others.watched(columns)
+            cells.append("")  # At -1, for the columns that the file lacks.
+            video, has_caption = cells[at_video].strip(), False
+            if video in video_titles and cells[columns.captions[0]].strip() in ("", caption_title):
+                continue  # The header again, where two files were joined.
+            for at in columns.captions:
+                text = " ".join(cells[at].split())
+                if not text:
+                    continue
+                if not video or len(text) > MAX_CAPTION or not text.isascii():
+                    _check(video, text)
+                has_caption = True
+                split = _split(cells[at_split].strip() or cells[at_other_split], columns.split)
+                if watched_for_splits and not cells[at_split].strip():
+                    sample(watched_for_splits, cells)
+                group = cells[at_group].strip()
+                if columns.has_bounds:
+                    rows.append(CaptionRow(video, text, split, group, *span(cells[at_start], cells[at_end])))
+                elif columns.spans and (spans := listed_spans(columns, cells)):
+                    rows += [CaptionRow(video, text, split, group, *times) for times in spans]
+                else:
+                    rows.append(CaptionRow(video, text, split, group))
+                    if watched_for_times:
+                        sample(watched_for_times, cells)
+            if not has_caption:
+                _check_not_heading(cells, is_video)
+                if video:
+                    uncaptioned.append(f"{video[:40]!r} ({columns.unit} {number})")
+                    if split := _split(cells[at_split].strip() or cells[at_other_split], columns.split):
+                        stated_alone[video] = split
+        except ValueError as error:
+            raise InputError(f"{path}, {columns.unit} {number}: {error}.") from error
+    if stated_alone:
+        rows = [row if row.split else row._replace(split=stated_alone.get(row.video, "")) for row in rows]
+    return rows, uncaptioned, others
 
 
 def _check(video: str, text: str) -> None:
@@ -93,32 +132,23 @@ def _check(video: str, text: str) -> None:
         raise ValueError(f"the caption {text[:60]!a} holds half of a character. Delete that half")
 
 
+def _check_not_heading(cells: list[str], is_video: Callable[[str], bool]) -> None:
+    """A row that says only "Test" puts the rows under it in that split."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if len(filled) == 1 and split_named(filled[0]) and not is_video(filled[0]):
+        raise ValueError(f"{filled[0]!r} seems to head the rows of a split. State it in a column split, in every row")
+
+
 @lru_cache(maxsize=64)
-def _split(cell: str) -> str:
-    split = SPLIT_NAMES.get(cell.strip().casefold())
+def _split(cell: str, section: str) -> str:
+    """The split that a cell states, or else the one that its sheet or list is named after."""
+    if not cell.strip():
+        return section
+    split = split_named(cell)
     if split is None:
         raise ValueError(
             f"{cell[:60]!r} is no split. Use train, val or test. If it is the rest of a caption, put that in quotes"
         )
+    if section and split != section:
+        raise ValueError(f"the split is {split}, but it is listed under {section}. Give it one split")
     return split
-
-
-@lru_cache(maxsize=4096)
-def _span(first: str, last: str) -> tuple[float | None, float | None]:
-    start, end = _seconds(first), _seconds(last)
-    if end is not None and end <= (start or 0):
-        raise ValueError(f"the end ({last.strip()}) is not after the start ({first.strip() or 0}). Correct the times")
-    return start, end
-
-
-def _seconds(cell: str) -> float | None:
-    if len(cell) < 20 and cell.replace(".", "", 1).isdecimal():
-        return float(cell)
-    value = cell.strip().casefold()
-    if value in NO_TIME:
-        return None
-    clock = CLOCK.fullmatch(value)
-    if not clock or len(value) > 40 or re.match(r"[1-9]\d{0,2},\d{3}(?!\d)", value):
-        raise ValueError(f"{cell[:60]!r} is not a clear time. Write seconds as 1234.5, or a clock time as 0:20:34.5")
-    hours, minutes, seconds, exponent = clock.groups("")
-    return round(3600 * int(hours or 0) + 60 * int(minutes or 0) + float(seconds.replace(",", ".") + exponent), 6)

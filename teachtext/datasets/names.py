@@ -157,7 +157,7 @@ class VideoNames:
             return certain
         shared = posixpath.commonprefix([_tidy(reference) for reference in references])
         likely = []
-        for root in sorted(roots - certain, key=len):
+        for root in sorted(roots - certain, key=lambda root: (len(root), root)):
             signs = (self._has_folder_name(root), shared.startswith(f"{root}/"), not self._is_other_folder(root))
             if sum(signs) >= 2:
                 likely.append(root)

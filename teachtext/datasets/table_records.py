@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from teachtext.base.errors import InputError
-from teachtext.datasets.columns import Columns, Record
+from teachtext.datasets.columns import LINES_ABOVE_HEADER, Columns, Record
 
 SEPARATORS = ",\t;|"
-LINES_ABOVE_HEADER = 50
 QUOTING = 'Put a caption that holds a separator or a quote in "quotes", and double each quote inside it'
 
 

@@ -11,16 +11,6 @@ CLEAN = [CaptionRow("007", "NA", "train"), CaptionRow("a/b.mp4", "un café, 犬"
 RECORDS = [{"video": row.video, "caption": row.text, "split": row.split} for row in CLEAN]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="captions.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_captions(path, **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -109,7 +99,6 @@ def test_times_are_seconds_or_clock_times(read, cell, seconds):
         ("video,caption,start,end\nv,a,5,5\n", "not after the start"),
         (f"video,caption\nv,{'a' * (MAX_CAPTION + 1)}\n", "20,001 characters"),
         ("video,caption\nv,café\n".encode("cp1252"), "Save it as UTF-8"),
-        ("video,caption\nv,café\n".encode("utf-16"), "Save it as UTF-8"),
     ],
     ids=lambda value: value[:30],
 )
