@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from teachtext.cli.common import command, device_option, list_option
-from teachtext.cli.tables import printable, table
+from teachtext.cli.tables import printable, show_splits, table
 from teachtext.search.queries import read_queries
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def show_import(result: dict[str, Any]) -> str:
     columns = ("modality", "width", "imported", "absent")
     rows = [[label, *(feature[name] for name in columns)] for label, feature in result["features"].items()]
     title = f"{result['dataset']}: {result['videos']} videos, {result['captions']} captions"
-    return f"{title}\n{table(['feature', *columns], rows)}"
+    return "\n".join([title, table(["feature", *columns], rows), *show_splits(result["splits"])])
 
 
 def show_bundle(result: dict[str, Any]) -> str:

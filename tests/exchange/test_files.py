@@ -244,3 +244,10 @@ def test_videos_of_one_name_in_several_folders_are_not_taken_for_features(worksp
     ids = [f"{folder}/{number}.mp4" for folder in ("cats", "dogs") for number in range(2)]
     workspace.import_("d", hdf5(tmp_path / "a.h5", dict.fromkeys(ids, TABLE[0])))
     assert sorted(video.name for video in workspace.datasets.load("d").videos) == ids
+
+
+def test_import_prints_each_split_s_size_and_origin(workspace, tmp_path):
+    write(tmp_path, {"c.csv": "video,caption,split\n007,a,train\nv1,b,train\nv2,c,test\n"})
+    arguments = ["d", hdf5(tmp_path / "x.h5", VALUES), "--captions", tmp_path / "c.csv", "--workspace", workspace.path]
+    shown = CliRunner().invoke(import_, list(map(str, arguments))).stdout
+    assert ["train", "2", "2", "stated"] in [line.split() for line in shown.splitlines()]
