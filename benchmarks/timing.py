@@ -11,8 +11,11 @@ from collections.abc import Callable
 import numpy as np
 
 from teachtext import Workspace
+from teachtext.base.process import prepare_process
 
 ROWS_FILE = "TEACHTEXT_BENCH_ROWS"
+
+prepare_process()  # Both sides of each comparison get the settings of the command line.
 
 
 def timed(function: Callable) -> tuple[float, object]:

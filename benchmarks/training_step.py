@@ -11,7 +11,6 @@ from torch.utils.data import DataLoader
 from benchmarks.plain_ce import PlainCE
 from benchmarks.timing import median_seconds, report
 from teachtext.base.checkpoints import Checkpoint
-from teachtext.base.cpu import fast_products, keep_freed_memory
 from teachtext.base.devices import choose_device
 from teachtext.store.spec import Spec
 from teachtext.train.architecture import Architecture, Input
@@ -88,13 +87,11 @@ def main(device, steps):
         torch.testing.assert_close(scores, plain.eval()(*batch), atol=1e-4, rtol=0)
 
     warm_ups = 5 if device.type == "cuda" else 2
-    keep_freed_memory()
-    with fast_products():  # Both sides get what a training run sets.
-        theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
-        del plain
-        step = Step(model, examples, teachers, config)
-        batches = (torch.randperm(VIDEOS, device=device)[: config.batch_size] for _ in count())
-        ours = median_seconds(lambda: step(next(batches)).item(), steps, warm_ups)
+    theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
+    del plain
+    step = Step(model, examples, teachers, config)
+    batches = (torch.randperm(VIDEOS, device=device)[: config.batch_size] for _ in count())
+    ours = median_seconds(lambda: step(next(batches)).item(), steps, warm_ups)
     report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours, (2, 3))
     if device.type == "cuda":
         report("The same", "the authors' code on an H100", AUTHORS_SECONDS, ours, (89.6 / 7, 89.6 / 3))

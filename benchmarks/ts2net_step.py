@@ -15,7 +15,6 @@ import transformers
 from benchmarks.inputs import write_video
 from benchmarks.timing import median_seconds, report, require_same
 from teachtext import Workspace
-from teachtext.base.cpu import fast_products, keep_freed_memory
 from teachtext.base.devices import choose_device
 from teachtext.media.decode import decode
 from teachtext.media.requests import FrameRequest
@@ -109,9 +108,7 @@ def main(device, batch_size, steps):
             whole.optimizer.update(loss)
             return loss.item()
 
-        keep_freed_memory()
-        with fast_products():  # Both sides get what a training run sets.
-            theirs, ours = median_seconds(papers_step, steps), median_seconds(lambda: cached(batch).item(), steps)
+        theirs, ours = median_seconds(papers_step, steps), median_seconds(lambda: cached(batch).item(), steps)
         report(
             f"TS2-Net step of {batch_size} videos on {device}", "the whole backbone from files", theirs, ours, (4, None)
         )

@@ -119,6 +119,20 @@ def _model_files(folder: Path, location: str) -> tuple[str, ...]:
 
 def _unavailable(location: str, error: Exception) -> EncoderError:
     # The Hub client raises the errors of whichever HTTP library it uses, so callers catch them all.
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    # Where a file's download is refused, the Hub client may give that as the cause of another error.
+    errors = (error, error.__cause__)
+    if any(isinstance(own, GatedRepoError) for own in errors):
+        return EncoderError(
+            f"{location} is a gated model. Accept its terms on its Hugging Face page, then set HF_TOKEN to an access "
+            "token of that account, wherever the model is downloaded."
+        )
+    if any(isinstance(own, RepositoryNotFoundError) for own in errors):
+        return EncoderError(
+            f"Cannot download {location}: the Hugging Face Hub has no such model, or it is private. Check the name, "
+            "set HF_TOKEN to an access token that may read it, or give a local copy as hf:FOLDER."
+        )
     cause = " ".join(str(error).split())[:200]
     return EncoderError(
         f"Cannot download {location} from the Hugging Face Hub ({type(error).__name__}: {cause}). "

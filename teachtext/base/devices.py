@@ -55,6 +55,16 @@ def encoder_dtype(device: "torch.device", precision: str = "auto") -> "torch.dty
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def training_dtype(device: "torch.device") -> "torch.dtype":
+    """The type of a training step's matrix products: bfloat16 on a GPU that has it natively."""
+    import torch
+
+    if device.type != "cuda":
+        return torch.float32
+    with torch.cuda.device(device):
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+
+
 def announce_device(device: "torch.device", dtype: "torch.dtype | None" = None) -> None:
     """Log the device and the precision (by default float32), and why a GPU that is here goes unused.
 

@@ -1,5 +1,7 @@
 """Load a transformers checkpoint as a frozen encoder."""
 
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +13,18 @@ from torch import nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from teachtext.base.cpu import fast_products
 from teachtext.base.devices import choose_device, encoder_dtype
 from teachtext.base.errors import EncoderError, some
 
+log = logging.getLogger(__name__)
+
 # The types of model that were measured to stay within a cosine of 0.999 of float32. ALBERT and ResNet do not.
 HOLD_IN_BFLOAT16 = ("siglip", "dinov2", "xclip", "whisper", "gpt2", "roberta", "bert")
+# By default transformers swaps layers for kernels that it downloads and runs, and a config.json may name one as its
+# attention. With None, a model gets the best attention that torch itself has for it.
+NO_DOWNLOADED_CODE = {"use_kernels": False, "attn_implementation": None}
+
+_quieting = threading.RLock()
 
 
 class Frozen:
@@ -27,13 +35,14 @@ class Frozen:
     ) -> None:
         self.device = choose_device(device)
         self.dtype = encoder_dtype(self.device, precision)
-        model, report = load(loader, folder, dtype=torch.float32, output_loading_info=True)
+        model, report = load(loader, folder, dtype=torch.float32, output_loading_info=True, **NO_DOWNLOADED_CODE)
         if missing := sorted(key for key in report["missing_keys"] if key.split(".")[0] not in unused):
             raise EncoderError(
                 f"The checkpoint in {folder} lacks the weights {some(missing, 3)}, which would be random. "
                 "Use a complete checkpoint."
             )
         if self.dtype == torch.bfloat16 and model.config.model_type not in HOLD_IN_BFLOAT16:
+            log.info("A %s model runs in float32, since bfloat16 would change its values.", model.config.model_type)
             self.dtype = torch.float32
         for name in unused:
             setattr(model, name, None)
@@ -51,16 +60,33 @@ class Frozen:
     def running(self) -> Iterator[Any]:
         """The model, ready to be called."""
         low_precision = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
-        with torch.inference_mode(), low_precision, fast_products():
+        with torch.inference_mode(), low_precision:
             yield self.model
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back transformers' reports and progress bars. Its settings are the process's, so threads take turns."""
+
+    def hidden_bar(make_bar: Any, arguments: tuple, options: dict[str, Any]) -> Any:
+        return make_bar(*arguments, **{**options, "disable": True})
+
+    with _quieting:
+        logger = logging.getLogger("transformers")
+        level, hook = logger.level, transformers.logging.set_tqdm_hook(hidden_bar)
+        logger.setLevel(logging.ERROR)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)
+            transformers.logging.set_tqdm_hook(hook)
 
 
 def load(loader: str, folder: Path, **options: Any) -> Any:
     """Call `from_pretrained` of the named transformers class quietly, and explain a failure."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     try:
-        return getattr(transformers, loader).from_pretrained(folder, trust_remote_code=False, **options)
+        with quietly():
+            return getattr(transformers, loader).from_pretrained(folder, trust_remote_code=False, **options)
     except MemoryError:
         raise
     except Exception as error:  # Each file format has its own error type.

@@ -1,10 +1,8 @@
 """The `teachtext` command. Each subcommand parses its options, calls one Workspace method and prints."""
 
-import atexit
-import gc
-
 import click
 
+from teachtext.base.process import prepare_process
 from teachtext.cli import cache, demo, exchange, features, models, search
 
 
@@ -15,10 +13,7 @@ def main() -> None:
 
     Start with `extract`, then `search`. With captions, `train` or `distill` a model and `evaluate` it.
     """
-    # Python searches the objects of torch and transformers for cycles while it imports them, and again at exit.
-    # That is a third of a short command's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    prepare_process()
 
 
 for command in (

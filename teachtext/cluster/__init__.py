@@ -1,1 +1,1 @@
-"""Where work runs: Dask on this machine, on a scheduler or on SLURM, and what a task sees of its worker."""
+"""Where work runs: in this process, or on Dask workers here, on a scheduler or on SLURM. And what a task sees."""

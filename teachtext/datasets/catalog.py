@@ -10,7 +10,6 @@ from typing import Annotated, Any, NotRequired, Self, TypedDict
 
 from msgspec import Meta
 
-from teachtext.base.cpu import no_cycle_collection
 from teachtext.base.errors import InputError, StorageError, some
 from teachtext.base.files import KEY, checked_name, read_record, text_key, visible, write_record
 from teachtext.datasets.dataset import Dataset, Snapshot
@@ -124,7 +123,6 @@ class Catalog:
         """The address of the latest snapshot."""
         return self._current(name)["snapshot"]
 
-    @no_cycle_collection()
     def load(self, name: str, snapshot: str | None = None) -> Dataset:
         if snapshot:
             return self._read(name, snapshot)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from teachtext.base.cpu import no_cycle_collection
 from teachtext.base.errors import InputError, some
 from teachtext.base.fingerprints import Fingerprint, fingerprint
 from teachtext.datasets.annotations import Annotations
@@ -32,7 +31,6 @@ class Scan:
     whole: bool = True  # Until every file is hashed, keys are lacking and splits may be wrong.
 
 
-@no_cycle_collection()
 def scan(
     name: str,
     videos: Path | None,

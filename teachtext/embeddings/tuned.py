@@ -28,6 +28,7 @@ def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: st
     trained_on, selected_on = (sorted({clip.video.key for clip in clips}) for clips in splits)
     recipe = digest([base.key, asdict(tuning), training, validation, trained_on, selected_on])
     if not (found := _find(recipe, cache)):
+        from teachtext.base.pretrained import quietly
         from teachtext.embeddings.tuning import tune
 
         cache.prepare(base)  # Says so now if the cache cannot be written.
@@ -36,8 +37,9 @@ def tuned(base: Spec, dataset: Dataset, tuning: Tuning, cache: Cache, device: st
         # Named by the weights themselves: tuning twice on a GPU does not give the same ones.
         weights = [hashlib.sha256(tensor.contiguous().numpy()).hexdigest() for tensor in model.state_dict().values()]
         with staged(cache.encoder_folder(digest([recipe, weights])), if_exists="keep") as temporary:
-            for part in (model, tokenizer):
-                part.save_pretrained(temporary)
+            with quietly():
+                model.save_pretrained(temporary)
+                tokenizer.save_pretrained(temporary)
             record = {"recipe": recipe, "trained_on": trained_on, "selected_on": selected_on, "outcome": outcome}
             write_record(temporary / "encoder.json", "encoder", record)
             for path in temporary.glob("*.safetensors"):  # safetensors ignores the umask.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from teachtext.base.cpu import fast_products, keep_freed_memory
+from teachtext.base.devices import announce_device, training_dtype
 from teachtext.base.errors import TeachTextError
 from teachtext.base.pretrained import Frozen, load_tokenizer
 from teachtext.base.progress import progress_bar
@@ -19,14 +19,13 @@ from teachtext.embeddings.tuning_options import Tuning
 BATCHES_SORTED_TOGETHER = 50
 
 
-@fast_products()
 def tune(
     folder: Path, training: Sequence[str], validation: Sequence[str], tuning: Tuning, device: str
 ) -> tuple[Any, Any, dict[str, Any]]:
     """The model on the CPU, its tokenizer, and the history. It stops once validation perplexity rises."""
-    keep_freed_memory()
     tokenizer, frozen = load_tokenizer(folder), Frozen(folder, device, "float32")
     model, end = frozen.model, tokenizer.eos_token_id
+    announce_device(model.device, training_dtype(model.device))
 
     def tokenized(texts: Sequence[str]) -> list[list[int]]:
         ids = tokenizer(list(texts), truncation=True, max_length=model.config.n_positions)["input_ids"] if texts else []
@@ -36,7 +35,11 @@ def tune(
     optimizer = torch.optim.AdamW(model.parameters(), lr=tuning.learning_rate, fused=True)
     history, best_epoch, best = [{"epoch": 0, "perplexity": perplexity(model, held_out)}], 0, {}
     with torch.random.fork_rng([frozen.device] if frozen.device.type == "cuda" else []):
-        torch.manual_seed(tuning.seed)
+        # Not torch.manual_seed, which would also seed the caller's other GPUs, for good.
+        torch.default_generator.manual_seed(tuning.seed)
+        if frozen.device.type == "cuda":
+            with torch.cuda.device(frozen.device):
+                torch.cuda.manual_seed(tuning.seed)
         for epoch in range(1, tuning.epochs + 1):
             _epoch(model, optimizer, _batches(captions, tuning, epoch), f"epoch {epoch}")
             history.append({"epoch": epoch, "perplexity": perplexity(model, held_out)})
@@ -70,7 +73,7 @@ def perplexity(model: Any, captions: Sequence[list[int]]) -> Any:
 
 
 def _epoch(model: Any, optimizer: torch.optim.Optimizer, batches: list[list[list[int]]], title: str) -> None:
-    bfloat16 = model.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    bfloat16 = training_dtype(model.device) == torch.bfloat16
     with progress_bar(title, len(batches), "step") as bar:
         for batch in batches:
             with torch.autocast(model.device.type, torch.bfloat16, enabled=bfloat16):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from teachtext.base.cpu import no_cycle_collection
 from teachtext.base.errors import InputError
 from teachtext.base.fingerprints import fingerprint
 from teachtext.datasets.catalog import Pins
@@ -17,7 +16,6 @@ from teachtext.pipeline.shards import waits_for_shards
 from teachtext.store.cache import Cache
 
 
-@no_cycle_collection()
 def dataset_status(dataset: Dataset, pins: Pins, cache: Cache) -> dict[str, Any]:
     """Coverage and size of each feature, and the failures on record. It reads no video and loads no model."""
     keys, unhashed, changed = _known_keys(dataset, cache), 0, 0

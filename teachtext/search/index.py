@@ -17,7 +17,6 @@ from pathlib import Path
 
 from torch import Tensor
 
-from teachtext.base.cpu import fast_products
 from teachtext.base.errors import InputError, MissingFeaturesError, StorageError, some
 from teachtext.base.files import UNIQUE, unique_name, visible
 from teachtext.base.progress import progress_bar
@@ -55,7 +54,6 @@ def index_paths(folder: Path) -> list[Path]:
     return visible(folder, SEGMENT_NAME)
 
 
-@fast_products()
 def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) -> Index:
     """The index in `folder`, after embedding the videos that it lacks. Where it cannot be written, it is in memory."""
     lacking = {video.key: video for video in dataset.videos if video.key}

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from teachtext.base.cpu import fast_products
+from teachtext.base.process import default_products
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.index import Index
 from teachtext.search.model import Model
@@ -53,7 +53,7 @@ class Searcher:
         size = max(1, min(QUERIES_AT_ONCE, SCORES_AT_ONCE // len(self._owners)))
         for start in range(0, len(queries), size):
             batch = queries[start : start + size]
-            with fast_products() if len(batch) > 1 else nullcontext():  # It slows a single query down.
+            with default_products() if len(batch) == 1 else nullcontext():
                 answers = self._batch(batch, top, qb_norm, windows)
             yield from answers
 

@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from teachtext.base.cpu import no_cycle_collection
 from teachtext.base.errors import StorageError
 from teachtext.base.files import KEY, UNIQUE, read_record, visible, write_record
 from teachtext.store import workspaces
@@ -40,7 +39,6 @@ class Feature:
         self.width: int = max((segment.width for segment in self.segments), default=0)
 
     @cached_property
-    @no_cycle_collection()
     def _places(self) -> dict[str, tuple[Segment, int]]:
         return {key: (segment, index) for segment in reversed(self.segments) for index, key in enumerate(segment.keys)}
 

@@ -165,7 +165,6 @@ def serve(site: Site, host: str, port: int, ready: Callable[[str], None]) -> Non
         server: Any = create_server(site.app, host=host, port=port, threads=8, max_request_body_size=1024)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot listen on {host} port {port} ({error}). Choose another --port or --host.") from error
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always makes a queue.
     try:
         for run in reversed(site.chosen or site.runs()[:1]):
             site.library.searcher(run).model.embed(["ready"])

@@ -39,10 +39,11 @@ class Base:
         return dataset
 
     def _memory(self, device: str) -> "Memory":
-        from teachtext.base.devices import choose_device
+        from teachtext.base.devices import announce_device, choose_device
         from teachtext.train.tensors import Memory
 
         self.cache.register(self.path)
+        announce_device(choose_device(device))
         return Memory(choose_device(device), self.path)
 
 

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
 from teachtext.base.files import checked_name, user_path
 from teachtext.cluster.compute import Compute
@@ -23,6 +24,7 @@ from teachtext.workspace.base import Base, Location, Names, split_names
 
 
 class Features(Base):
+    @explain_gpu_memory()
     def extract(
         self,
         dataset: str,
@@ -99,6 +101,7 @@ class Features(Base):
             self.datasets.current(dataset)
         return download(self.cache, specs, split_names(experts), split_names(text), refresh)
 
+    @explain_gpu_memory("Free some, or use a smaller --batch-size or --device cpu.")
     def tune_text(
         self, dataset: str, *, text: str = "gpt2", name: str | None = None, device: str = "auto", **options: Any
     ) -> dict[str, Any]:

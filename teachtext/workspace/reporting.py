@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import staged, user_path
 from teachtext.train.runs import Run
@@ -18,6 +19,7 @@ MARK = b'content="teachtext report"'
 
 
 class Reporting(Experiments):
+    @explain_gpu_memory()
     def report(
         self,
         *runs: Names,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from teachtext.base.devices import announce_device, choose_device, explain_gpu_memory
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import user_path
 from teachtext.datasets.dataset import Dataset
@@ -28,6 +29,7 @@ class Searching(Base):
 
     _last_library: "tuple[tuple, Library] | None" = None
 
+    @explain_gpu_memory()
     def search(
         self,
         dataset: Location,
@@ -55,6 +57,7 @@ class Searching(Base):
         _warn_of_stale(stale, searcher.dataset, bundled=bool(self._bundle(dataset)))
         return answers[0]["results"] if isinstance(query, str) else answers
 
+    @explain_gpu_memory()
     def text_vectors(
         self, dataset: Location, query: Queries, *, run: str | None = None, device: str = "auto"
     ) -> "np.ndarray":
@@ -68,6 +71,7 @@ class Searching(Base):
         vectors = [model.scorer.text_vectors(batch) for batch in embedded_sentences(model, queries)]
         return torch.cat(vectors).cpu().numpy()
 
+    @explain_gpu_memory()
     def serve(
         self,
         dataset: Location,
@@ -89,6 +93,7 @@ class Searching(Base):
         site = Site(library, split_names(run), [host, *split_names(allow_host)], user_path(videos) if videos else None)
         serve(site, host, port, ready)
 
+    @explain_gpu_memory()
     def export(
         self,
         name: str,
@@ -137,9 +142,9 @@ class Searching(Base):
                 self.datasets.current(str(dataset))
                 if run:
                     self.runs.finished(run)
-            from teachtext.base.devices import choose_device
             from teachtext.search.library import BundleLibrary
 
+            announce_device(choose_device(device))
             library = (
                 BundleLibrary(bundle, choose_device(device)) if bundle else self._dataset_library(str(dataset), device)
             )

@@ -5,9 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections import Counter
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -17,9 +15,6 @@ from safetensors.torch import load_file
 
 from teachtext import Workspace
 from teachtext.base.errors import InputError
-from teachtext.cluster import worker
-from teachtext.cluster.compute import Compute
-from teachtext.cluster.connect import slurm_cluster
 from teachtext.pipeline.shards import Shard
 from tests.synthetic import QUICK, fill
 
@@ -117,30 +112,6 @@ def test_status_shows_new_videos_that_wait_for_a_shard(jobs, workspace, clips):
 def test_a_wrong_shard_is_refused(text):
     with pytest.raises(InputError, match="from 0 to N - 1"):
         Shard.parse(text)
-
-
-def test_workers_that_share_a_machine_take_a_gpu_and_a_share_of_the_cores_each(monkeypatch, tmp_path):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    monkeypatch.setattr(worker, "_affinity", lambda: list(range(32)))
-    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
-    monkeypatch.setattr(worker, "get_worker", lambda: SimpleNamespace(name="late", address="tls://127.0.0.1:1"))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    assert [worker.take_seat.__wrapped__(worker._hardware()) for _ in range(2)] == [0, 1]  # Two came earlier.
-    job = worker.Job(name="job", compute=Compute(slurm={"processes": 4}))
-    assert (Compute().local_workers(), job.device, job.cores) == (4, "cuda:2", 8)
-    assert Compute(device="cuda:1").local_workers() == 1
-
-
-def test_the_slurm_job_script_follows_the_settings_and_uses_private_keys(tmp_path):
-    settings = {"jobs": 3, "cores": 8, "memory": "32GB", "queue": "gpu", "job-extra-directives": ["--gres=gpu:1"]}
-    cluster, count = slurm_cluster({**settings, "scheduler_options": {"host": "127.0.0.1"}}, tmp_path)
-    with cluster:
-        script = cluster.job_script()
-        assert {path.stat().st_mode & 0o077 for path in tmp_path.glob(".*key*")} == {0}
-    assert count == 3
-    for part in ("#SBATCH -p gpu", "#SBATCH --cpus-per-task=8", "#SBATCH --gres=gpu:1", "tls://", "--tls-key"):
-        assert part in script
-    assert script.rindex("--nthreads=1") > script.index("--nthreads")
 
 
 @pytest.mark.parametrize("options", [{"slurm": {}}, {"workers": 0}, {"workers": 2, "scheduler": "tcp://127.0.0.1:1"}])

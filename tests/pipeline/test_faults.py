@@ -18,7 +18,7 @@ from tests.synthetic import fill
 # Forks one extraction after another from a process that has done the imports, and kills each at a random moment.
 KILLER = """
 import os, random, signal, sys, time
-import distributed, torch, zarr
+import torch, zarr
 from teachtext import Workspace, cli
 from teachtext.cluster import connect
 from teachtext.store import writer
@@ -123,7 +123,8 @@ def test_worker_processes_save_when_every_process_of_the_job_is_terminated(jobs)
 
 def test_a_hanging_decoder_does_not_hold_up_saving_or_stopping(jobs):
     script = (
-        "import sys; from teachtext.cli import main; from teachtext.experts import decoders; from tests import plain; "
+        "import sys; from teachtext.cli import main; from tests import plain; "
+        "from teachtext.media import decoder_pool as decoders; "
         f"plain.register(); decoders.COMMAND = [sys.executable, '-c', {FAULTY_DECODER!r}]; main()"
     )
     job = jobs.python("-c", script, *jobs.extract, **PIPES)
