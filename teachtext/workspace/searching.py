@@ -53,8 +53,8 @@ class Searching(Base):
         answers = list(searcher.search(queries, top, qb_norm, windows))
         results = [result for answer in answers for result in answer["results"]]
         VideoFiles(searcher.dataset, library.fingerprints).mark_stale(results)
-        stale = sorted({result["video"] for result in results if result["stale"]})
-        _warn_of_stale(stale, searcher.dataset, bundled=bool(self._bundle(dataset)))
+        if stale := sorted({result["video"] for result in results if result["stale"]}):
+            _warn_of_stale(stale, searcher.dataset, bundled=bool(self._bundle(dataset)))
         return answers[0]["results"] if isinstance(query, str) else answers
 
     @explain_gpu_memory()

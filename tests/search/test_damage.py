@@ -18,8 +18,8 @@ from tests.search.test_index import everything, stored
 
 def zero_the_middle(path):
     with path.open("r+b") as file:
-        file.seek(path.stat().st_size // 2)
-        file.write(bytes(path.stat().st_size // 2 - 1))
+        file.seek(path.stat().st_size // 3)
+        file.write(bytes(path.stat().st_size // 3))
 
 
 @pytest.mark.parametrize("restarted", [False, True])

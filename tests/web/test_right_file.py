@@ -64,6 +64,16 @@ def test_results_are_stale_once_their_folder_has_moved(workspace, three, source,
     assert ("extract d --videos DIR" in caplog.text) == (source == "d")
 
 
+def test_the_files_of_several_folders_are_found(workspace, three, tmp_path):
+    world = three.world
+    world.source["videos:more/"] = str(tmp_path / "more")
+    path = tiny.write_video(tmp_path / "more" / "0.mp4", (0, 0, 200))
+    key = world.put("more/0.mp4", world.frames([0]), fingerprints.file_key(path)).key
+    for source in ("d", workspace.export("d", to=tmp_path / "bundle")["to"]):
+        assert not stale(workspace.search(source, "w0"))
+        assert client_of(workspace, source).get(f"/videos/{key}/file").data == path.read_bytes()
+
+
 def test_an_edit_that_keeps_size_and_date_is_seen_and_an_untouched_copy_serves(workspace, three):
     path, client = three.folder / "0.mp4", client_of(workspace, "d")
     shutil.copy(path, three.folder / "copy.mp4")
