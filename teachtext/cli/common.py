@@ -35,7 +35,7 @@ def path_option(flag: str, metavar: str, help: str) -> Callable[..., Any]:
 
     def single(context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]) -> str | None:
         if len(paths) > 1:
-            raise click.BadParameter("give it once. Links in the videos folder can join several folders.")
+            raise click.BadParameter("give it once.")
         return paths[0] if paths else None
 
     return click.option(flag, metavar=metavar, multiple=True, callback=single, help=help)

@@ -19,7 +19,8 @@ def _exit_status(result: dict[str, Any]) -> int:
 
 @command(show_extraction, status=_exit_status)
 @click.argument("dataset")
-@path_option("--videos", "DIR", "The folder of videos, subfolders included.")
+@click.option("--videos", metavar="DIR", multiple=True, help="A folder of videos to add, or where one has moved to.")
+@click.option("--remove-videos", metavar="DIR", multiple=True, help="A folder whose videos leave the dataset.")
 @path_option("--captions", "FILE", "A table with the columns video, caption and optionally split.")
 @click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
@@ -38,7 +39,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Encode a dataset's videos and captions into the cache.
 
-    Only what the cache lacks is computed. A known dataset remembers its folder, captions file and encoders.
+    Only what the cache lacks is computed. A known dataset remembers its folders, captions file and encoders.
     Exits with status 3 if some videos failed; everything else is kept.
     """
     return workspace.extract(dataset, **options)

@@ -48,22 +48,36 @@ def show_splits(splits: dict[str, dict[str, int]]) -> list[str]:
 def show_extraction(result: dict[str, Any]) -> str:
     header = ["feature", *(name.replace("_", " ") for name in next(iter(result["features"].values()), ()))]
     rows = [[label, *counts.values()] for label, counts in result["features"].items()]
-    return "\n\n".join([table(header, rows), *show_failures(result["failures"])])
+    parts = [table(header, rows), *show_splits(result["splits"])]
+    if skipped := [f"{kind} {count}" for kind, count in result["skipped"].items() if count]:
+        parts.append(f"Skipped files that are not videos: {', '.join(skipped)}")
+    return "\n\n".join([*parts, *show_failures(result["failures"])])
+
+
+def show_dataset(dataset: dict[str, Any]) -> str:
+    splits = ", ".join(f"{count} {split}" for split, count in dataset["splits"].items())
+    lines = [f"{dataset['dataset']}: {dataset['videos']} videos ({splits}), {dataset['captions']} captions"]
+    if changed := dataset["changed_videos"]:
+        lines.append(f"{changed} new or changed videos in its folders wait for extract, or for the rest of its shards.")
+    for place in dataset["unreachable"]:
+        lines.append(printable(f"{place['path']} cannot be reached, with {place['videos']} videos."))
+    pending = {f"{label} (pending)": feature for label, feature in dataset["pending"].items()}
+    columns = ("cached", "absent", "failed", "missing", "width")
+    rows = [
+        [label, *(feature[name] for name in columns), feature["bytes"] / 1e6]
+        for label, feature in (dataset["features"] | pending).items()
+    ]
+    lines.append(table(["feature", *columns, "MB"], rows))
+    if pending:
+        lines.append(f"Pending features are used once they are whole. Run: teachtext extract {dataset['dataset']}")
+    return "\n".join(lines)
 
 
 def show_status(result: dict[str, Any]) -> str:
     parts = []
     for dataset in result["datasets"]:
-        splits = ", ".join(f"{count} {split}" for split, count in dataset["splits"].items())
-        title = f"{dataset['dataset']}: {dataset['videos']} videos ({splits}), {dataset['captions']} captions"
-        if changed := dataset["changed_videos"]:
-            title += f"\n{changed} new or changed videos in its folder wait for extract, or for the rest of its shards."
-        columns = ("cached", "absent", "failed", "missing", "width")
-        rows = [
-            [label, *(feature[name] for name in columns), feature["bytes"] / 1e6]
-            for label, feature in dataset["features"].items()
-        ]
-        parts += [f"{title}\n{table(['feature', *columns, 'MB'], rows)}", *show_failures(dataset["failures"])]
+        parts += [show_dataset(dataset), *show_failures(dataset["failures"])]
+    parts += [printable(f"{damaged['dataset']}: {damaged['error']}") for damaged in result["damaged_datasets"]]
     if result["runs"]:
         parts.append(show_runs(result["runs"]))
     return "\n\n".join(parts) or "This workspace is empty. Start with: teachtext extract NAME --videos DIR"

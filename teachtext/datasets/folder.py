@@ -1,46 +1,142 @@
-"""Find the videos under a folder."""
+"""List the files under a folder, and tell videos from the rest."""
 
+import codecs
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from teachtext.base.errors import InputError
 
 EXTENSIONS = (
-    *(".mp4", ".m4v", ".mov", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf", ".flv"),
-    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mxf", ".ogv", ".dv", ".gif"),
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".3gpp", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf"),
+    *(".mpg", ".mpeg", ".mpe", ".m2p", ".vob", ".vro", ".mod", ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".trp", ".wtv"),
+    *(".flv", ".mxf", ".ogv", ".ogm", ".rm", ".rmvb", ".dv", ".nut", ".y4m", ".gif"),
 )
+PHOTOS = (
+    *(".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".avif", ".jxl", ".bmp", ".tif", ".tiff"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+)
+AUDIO = (".mp3", ".m4a", ".m4b", ".aac", ".wav", ".flac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff", ".mka")
+SKIPPED_KINDS = ("photos", "audio", "others")
 LITTER = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "lost+found"}
+MPEG_PROGRAM_START = b"\x00\x00\x01\xba"
 
 
-def find_videos(folder: Path) -> list[str]:
-    """The paths of the video files under a folder, sorted."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give --videos the folder that holds the video files.")
-    names = find_files(folder, EXTENSIONS)
-    if not names:
-        raise InputError(f"There are no videos under {folder}. Videos are files that end in {' '.join(EXTENSIONS)}")
-    return names
+@dataclass
+class Listing:
+    """What a walk found, by path under its folder. The paths of subfolders end in "/", and the folder's own is "".
+
+    `unlisted` has the reason for each folder that could not be listed. `empty` has the folders without any entry, as
+    a mount point is without its drive. `visited` has the real path of every folder that was entered.
+    """
+
+    files: list[str] = field(default_factory=list)
+    broken_links: set[str] = field(default_factory=set)  # These are among `files` too.
+    unlisted: dict[str, str] = field(default_factory=dict)
+    empty: set[str] = field(default_factory=set)
+    mounts: set[str] = field(default_factory=set)
+    visited: set[str] = field(default_factory=set)
 
 
-def find_files(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """The paths under a folder that end in a suffix, sorted. Links are followed; hidden files and litter are not."""
-    try:
-        return sorted(_walk(str(folder), "", suffixes, frozenset()))
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be listed ({error.strerror}). Check its permissions.") from error
+def walk(folder: Path, skip: Collection[str] = ()) -> Listing:
+    """List a folder, less the subfolders with the real paths in `skip`.
 
-
-def _walk(path: str, prefix: str, suffixes: tuple[str, ...], ancestors: frozenset[str]) -> Iterable[str]:
-    real = os.path.realpath(path)
-    if real in ancestors:
-        return
-    with os.scandir(path) as entries:
+    Links are followed, but not in circles. Hidden files and litter are passed over.
+    """
+    listing = Listing()
+    waiting = [(str(folder), "", frozenset[str]())]
+    while waiting:
+        path, prefix, ancestors = waiting.pop()
+        real = os.path.realpath(path)
+        if prefix and (real in ancestors or real in skip):
+            continue
+        try:
+            with os.scandir(path) as iterator:
+                entries = list(iterator)
+        except OSError as error:
+            listing.unlisted[prefix] = str(error.strerror)
+            continue
+        listing.visited.add(real)
+        if not entries:
+            listing.empty.add(prefix)
+        if prefix and os.path.ismount(path):
+            listing.mounts.add(prefix)
         for entry in entries:
             if entry.name.startswith(".") or entry.name in LITTER:
                 continue
-            if entry.is_dir():
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", suffixes, ancestors | {real})
-            # A broken link is kept, so that it is named as a failure.
-            elif entry.name.lower().endswith(suffixes) and (entry.is_file() or not os.path.exists(entry.path)):
-                yield prefix + entry.name
+            name = prefix + entry.name
+            if entry.is_symlink() and not os.path.exists(entry.path):
+                listing.files.append(name)
+                listing.broken_links.add(name)
+            elif entry.is_dir():
+                waiting.append((entry.path, f"{name}/", ancestors | {real}))
+            elif entry.is_file():
+                listing.files.append(name)
+    listing.files.sort()
+    return listing
+
+
+def kind_of(folder: Path, name: str) -> str:
+    """Either "videos" or one of SKIPPED_KINDS. Only a file whose extension has other uses is opened."""
+    lower = name.lower()
+    if lower.endswith((".ts", ".mts", ".mod")):
+        return "videos" if _may_be_mpeg(folder / name) else "others"
+    if lower.endswith(EXTENSIONS):
+        return "videos"
+    if lower.endswith(PHOTOS):
+        return "photos"
+    return "audio" if lower.endswith(AUDIO) else "others"
+
+
+def classify(folder: Path, listing: Listing) -> tuple[list[str], Counter[str]]:
+    """The videos of a listing, and how many files of each other kind it has."""
+    videos, skipped = [], Counter[str]()
+    for name in listing.files:
+        if (kind := kind_of(folder, name)) == "videos":
+            videos.append(name)
+        else:
+            skipped[kind] += 1
+    return videos, skipped
+
+
+def find_videos(folder: Path, skip: Collection[str] = ()) -> list[str]:
+    """The paths of the videos under a folder that a user has named, sorted."""
+    if not os.path.isdir(folder):
+        raise InputError(f"{folder} is not a folder. Give --videos the folder that holds the video files.")
+    listing = walk(folder, skip)
+    videos, skipped = classify(folder, listing)
+    if not videos:
+        _refuse_unlisted(folder, listing)
+        others = ", ".join(f"{skipped[kind]} {kind}" for kind in SKIPPED_KINDS)
+        raise InputError(
+            f"There are no videos under {folder} (other files: {others}). "
+            f"Videos are files that end in {' '.join(EXTENSIONS)}"
+        )
+    return videos
+
+
+def find_files(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    """The paths under a folder that end in a suffix, sorted. All of the folder must be readable."""
+    listing = walk(folder)
+    _refuse_unlisted(folder, listing)
+    return [name for name in listing.files if name.lower().endswith(suffixes)]
+
+
+def _refuse_unlisted(folder: Path, listing: Listing) -> None:
+    for prefix, reason in listing.unlisted.items():
+        raise InputError(f"{folder / prefix} cannot be listed ({reason}). Check its permissions.")
+
+
+def _may_be_mpeg(path: Path) -> bool:
+    """Tell a camcorder's or a recorder's file from TypeScript, and from the modules of Go, Fortran and others."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(4096)
+    except OSError:
+        return True  # So that it is named as a failure.
+    if path.suffix.lower() == ".mod":
+        return start.startswith(MPEG_PROGRAM_START)
+    is_text = b"\0" not in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return not is_text

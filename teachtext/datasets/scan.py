@@ -1,4 +1,4 @@
-"""Build a dataset from a videos folder and a captions file or a benchmark's annotations, as they are now."""
+"""Build a dataset from folders of videos and a captions file or a benchmark's annotations, as they are now."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,72 +7,83 @@ from functools import cache
 from pathlib import Path
 
 from teachtext.base.errors import InputError, some
-from teachtext.base.fingerprints import Fingerprint, fingerprint
 from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import benchmark_named
 from teachtext.datasets.captions import CaptionRow, read_captions
-from teachtext.datasets.dataset import Caption, Dataset, Video
-from teachtext.datasets.folder import find_videos
+from teachtext.datasets.dataset import Caption, Dataset, Video, video_folders
 from teachtext.datasets.history import predecessors, stem, with_history
+from teachtext.datasets.inventory import MOUNTS, Inventory, Survey
 from teachtext.datasets.names import VideoNames
 from teachtext.datasets.splits import assign_splits
+from teachtext.datasets.video_folders import choose_folders, with_folders
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Scan:
-    """A dataset, its files by name, why others could not be read, and the videos that only captions name."""
+    """A dataset, the state of its files, the videos that only captions name, and those that have left it."""
 
     dataset: Dataset
-    files: dict[str, Fingerprint] = field(default_factory=dict)
-    unread: dict[str, str] = field(default_factory=dict)
+    inventory: Inventory = field(default_factory=Inventory)
     unmatched: list[str] = field(default_factory=list)
-    whole: bool = True  # Until every file is hashed, keys are lacking and splits may be wrong.
+    removed: list[str] = field(default_factory=list)
+
+    def announce(self) -> None:
+        """Say which videos are out of reach, and which leave the dataset."""
+        self.inventory.announce(self.dataset.name)
+        if self.removed:
+            log.warning("%d videos leave the dataset: %s", len(self.removed), some(self.removed, 20))
 
 
 def scan(
     name: str,
-    videos: Path | None,
+    videos: Path | Sequence[Path] | None,
     captions: Path | None,
     before: Dataset | None,
     fingerprints: Path,
     *,
+    remove_videos: Sequence[Path] = (),
     benchmark: str | None = None,
     annotations: Path | None = None,
     only: Callable[[str], bool] = lambda name: True,
 ) -> Scan:
-    """Read the given sources. Those not given are the ones that the dataset had `before`.
+    """Read the given sources, and those that the dataset had `before`. Folders add to it, and captions replace.
 
     New files that `only` rejects are left for other jobs to hash.
     """
-    source = with_captions(before.source if before else {}, captions, benchmark, annotations)
-    given = bool(captions or benchmark or annotations)
-    if videos:
-        if before and "videos" not in source:
-            raise InputError(
-                f"{name!r} was imported without videos, and its features belong to no files. Extract the videos "
-                "under a new name, and import the features into that dataset."
-            )
-        source["videos"] = str(videos.resolve())
-    folder = Path(source["videos"]) if "videos" in source else None
-    if folder and (videos or not before or folder.exists()):
-        names = find_videos(folder)
-    elif before:
-        if folder:
-            log.warning("%s is gone, so the dataset keeps its videos. If they moved, pass --videos.", folder)
-        names, folder = [video.name for video in before.videos], None
-    else:
+    if not (videos or before):
         raise InputError(f"There is no dataset {name!r} yet. Make it with: teachtext extract {name} --videos DIR")
-
-    rows = read_rows(source, names, before, required=given)
-    if folder:
-        files, unread = fingerprint(folder, names, fingerprints, only)
-        keys = {video: files[video].key if video in files else "" for video in names}
+    if (videos or remove_videos) and before and not before.folders:
+        raise InputError(
+            f"{name!r} was imported without videos, and its features belong to no files. Extract the videos "
+            "under a new name, and import the features into that dataset."
+        )
+    old = before or Dataset(name=name, videos=[])
+    source = with_captions(old.source, captions, benchmark, annotations)
+    required = bool(captions or benchmark or annotations)
+    folders = choose_folders(old, [videos] if isinstance(videos, Path) else videos or [], remove_videos, fingerprints)
+    if folders:
+        source = with_folders(source, folders)
+        survey = Survey(folders, old, remove_videos)
+        rows = read_rows(source, survey.names, before, required=required)  # Wrong captions need not wait for hashing.
+        inventory = survey.hashed(fingerprints, only)
+        source[MOUNTS] = "\n".join(inventory.mounts)
     else:
-        files, unread, keys = {}, {}, {video.name: video.key for video in before.videos} if before else {}
-    dataset, unmatched = assemble(name, keys, rows, source, before)
-    return Scan(dataset, files, unread, unmatched, whole=not folder or len(files) + len(unread) == len(names))
+        inventory = Inventory(keys={video.name: video.key for video in old.videos})
+        rows = read_rows(source, list(inventory.keys), before, required=required)
+    dataset, unmatched = assemble(name, inventory.keys, rows, source, before)
+    return Scan(dataset, inventory, unmatched, _removed(old, dataset) if inventory.whole else [])
+
+
+def _removed(before: Dataset, dataset: Dataset) -> list[str]:
+    """The videos that have left, and were not merely renamed, edited or converted."""
+    names = {video.name for video in dataset.videos}
+    gone = [video for video in before.videos if video.name not in names]
+    if before.folders != dataset.folders:  # A name may now be that of another folder's video.
+        gone = [video for video in before.videos if video.key or video.name not in names]
+    keys = {key for video in dataset.videos for key in dataset.keys_of(video)} if gone else set()
+    return [video.name for video in gone if video.key not in keys]
 
 
 def with_captions(
@@ -114,7 +125,7 @@ def read_rows(
 
 def video_names(source: Mapping[str, str], names: Iterable[str]) -> VideoNames:
     """A captions file names files by their paths. Benchmarks and imported features name videos by their ids."""
-    return VideoNames(source.get("videos", ""), names, ids="benchmark" in source or "videos" not in source)
+    return VideoNames(source.get("videos", ""), names, ids="benchmark" in source or not video_folders(source))
 
 
 def assemble(

@@ -1,14 +1,15 @@
 """Bring the cache up to date for a dataset."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from teachtext.base.errors import EncoderError, InputError, StorageError
+from teachtext.base.errors import InputError, StorageError
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Catalog, Pins
+from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.history import with_history, without_earlier_keys
 from teachtext.pipeline.plan import Plan
 from teachtext.store.cache import Cache
 
@@ -16,12 +17,12 @@ VIDEOS_PER_TASK = 1024
 CAPTIONS_PER_TASK = 16384
 
 
-def carry_out(plan: Plan, compute: Compute, catalog: Catalog) -> dict[str, str]:
+def compute_missing(plan: Plan, compute: Compute, workspace: Path) -> dict[str, str]:
     """Encode what the plan lists. Returns the reason for each video key that failed."""
     if not any(plan.todo.values()):
         return {}
-    cache, scan, work = plan.cache, plan.scan, plan.video_work()
-    if work.keys() - scan.files.keys():
+    cache, dataset, inventory, work = plan.cache, plan.scan.dataset, plan.scan.inventory, plan.video_work()
+    if work and not inventory.files:
         raise InputError(
             f"{len(work)} videos must be encoded, but the dataset has no folder of videos, or it is gone. "
             "Pass --videos with the folder where they are now."
@@ -34,11 +35,13 @@ def carry_out(plan: Plan, compute: Compute, catalog: Catalog) -> dict[str, str]:
     from teachtext.pipeline.text_task import encode_captions
     from teachtext.pipeline.video_task import VideoWork, encode_videos
 
-    videos = [
-        VideoWork(Path(scan.dataset.source["videos"], name), scan.files[name], todo) for name, todo in work.items()
-    ]
-    failed: dict[str, str] = {}
-    with connect(compute, catalog.root.parent) as cluster:
+    videos, failed = [], {}
+    for name, todo in work.items():
+        if name in inventory.away:
+            failed[inventory.keys[name]] = f"{inventory.away[name]} cannot be reached; run extract once it is back"
+        elif place := dataset.locate(name):
+            videos.append(VideoWork(Path(*place), inventory.files[name], todo))
+    with connect(compute, workspace) as cluster:
         if videos:
             task, specs = partial(encode_videos, cache), plan.pins.experts.values()
             for reasons in cluster.run("videos", "video", task, videos, VIDEOS_PER_TASK, specs):
@@ -50,40 +53,32 @@ def carry_out(plan: Plan, compute: Compute, catalog: Catalog) -> dict[str, str]:
             )
     plan.reopen()
 
-    unstored = {item for key, items in plan.todo.items() for item in plan.features[key].missing(items)}
-    if unstored - failed.keys():
+    if lacking := plan.unstored() - failed.keys():
         raise StorageError(
-            f"The workers finished, but {cache.root} lacks {len(unstored - failed.keys())} of their items. "
+            f"The workers finished, but {cache.root} lacks {len(lacking)} of their items. "
             "They must see the cache at that same path. If they do, run this again."
         )
-    # A video that failed for a passing reason has no record in the cache. The dataset marks it as unread, so
-    # that training leaves it out by name, and does not take it for an extraction that never finished.
-    if unstored and plan.shard.count == 1:
-        latest = catalog.load(scan.dataset.name)  # Another job may have changed it since this one began.
-        marked = [video._replace(key="") if video.key in unstored else video for video in latest.videos]
-        catalog.save(replace(latest, videos=marked))
     return failed
 
 
-@contextmanager
-def pinned(catalog: Catalog, dataset: str, old: Pins, new: Pins, cache: Cache, alone: bool) -> Iterator[None]:
-    """Pin before the work, so that a killed job goes on by the dataset's name alone, and prune spares its features.
+def mark_unread(catalog: Catalog, dataset: str, keys: Collection[str]) -> None:
+    """Mark the videos that failed for a passing reason, of which the cache has no record.
 
-    After an error, a new pin that stored nothing is taken back: an encoder that cannot load must not break
-    every later call. A shard is not `alone`, and leaves it for the others.
-
-    Pins that another job has added since `old` was read are left alone.
+    Training then leaves them out by name, and does not take them for an extraction that never finished.
     """
-    before, now = old.labelled(), new.labelled()
-    changed = {label: now.get(label) for label in {**now, **before} if before.get(label) != now.get(label)}
-    for label, spec in changed.items():
-        catalog.pin(dataset, label, spec)
-    try:
-        yield
-    except (EncoderError, InputError):
-        for label, spec in changed.items():
-            if alone and spec and not cache.open(spec).segments:
-                catalog.pin(dataset, label, before.get(label))
-        raise
-    for label in now.keys() - catalog.pins(dataset).labelled().keys():  # Another job failed, and took it back.
-        catalog.pin(dataset, label, now[label])
+
+    def marked(latest: Dataset) -> Dataset:
+        videos = [video._replace(key="") if video.key in keys else video for video in latest.videos]
+        return with_history(replace(latest, videos=videos), latest)
+
+    if keys:
+        catalog.update(dataset, marked)
+
+
+def without_undecodable_past(dataset: Dataset, pins: Pins, cache: Cache) -> Dataset:
+    """Drop the earlier keys of files that no expert could decode, such as failed downloads."""
+    features = [cache.open(spec) for spec in pins.experts.values() if not spec.is_imported]
+    failed = {key for feature in features for key in feature.failed}
+    for feature in features:
+        failed -= {key for key, rows in feature.lengths.items() if rows}
+    return without_earlier_keys(dataset, failed)

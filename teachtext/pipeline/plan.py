@@ -20,17 +20,24 @@ class Plan:
     ) -> None:
         self.scan, self.pins, self.cache, self.shard = scan, pins, cache, shard
         self.shard_videos = [video for video in scan.dataset.videos if shard.owns(video.name)]
-        self.videos = {video.key: video.name for video in self.shard_videos if video.key}
+        self.videos: dict[str, str] = {}
+        for video in self.shard_videos:
+            # Of identical files, one that can be reached is encoded.
+            if video.key and (video.key not in self.videos or video.name not in scan.inventory.away):
+                self.videos[video.key] = video.name
         self.texts = {text_key(text): text for text in scan.dataset.texts if shard.owns(text)} if pins.text else {}
         self.specs = {spec.key: spec for spec in pins.labelled().values()}
         self.features = {key: cache.open(spec) for key, spec in self.specs.items()}
         self.items = {spec.key: self.videos for spec in pins.experts.values()}
         self.items.update({spec.key: self.texts for spec in pins.text.values()})
-        self.todo: dict[str, list[str]] = {key: [] for key in self.specs}
-        for key, feature in self.features.items():
-            if not self.specs[key].is_imported:
-                self.todo[key] = feature.missing(self.items[key])
-                self.todo[key] += [item for item in feature.failed if retry_failed and item in self.items[key]]
+        self.todo = {key: self._to_compute(key, retry_failed) for key in self.specs}
+
+    def _to_compute(self, key: str, retry_failed: bool) -> list[str]:
+        if self.specs[key].is_imported:
+            return []
+        feature, items = self.features[key], self.items[key]
+        retried = [item for item in feature.failed if item in items] if retry_failed else []
+        return feature.missing(items) + retried
 
     def video_work(self) -> dict[str, list[Spec]]:
         """The specs to compute, by the name of the video."""
@@ -43,38 +50,58 @@ class Plan:
     def text_work(self) -> dict[str, list[str]]:
         """The captions to encode, by the embedding's name. In alphabetical order, those that start alike meet."""
         names = {spec.key: name for name, spec in self.pins.text.items()}
-        return {
-            name: sorted(map(self.texts.__getitem__, self.todo[key])) for key, name in names.items() if self.todo[key]
-        }
+        work = {}
+        for key, name in names.items():
+            if self.todo[key]:
+                work[name] = sorted(self.texts[item] for item in self.todo[key])
+        return work
 
     def reopen(self) -> None:
         """See what the work has added."""
         self.features.update({key: self.cache.open(self.specs[key]) for key, items in self.todo.items() if items})
 
-    def report(self, failed_now: dict[str, str] | None) -> dict[str, Any]:
-        """Counts of distinct items for each feature, and every failed video. None means that nothing was run."""
+    def unstored(self) -> set[str]:
+        """The items to compute of which the cache has neither rows nor a failure on record."""
+        return {item for key, items in self.todo.items() for item in self.features[key].missing(items)}
+
+    def forecast(self) -> dict[str, Any]:
+        """What a dry run shows: counts of distinct items for each feature, and every failed video."""
         features = {}
         for label, spec in self.pins.labelled().items():
-            feature, todo = self.features[spec.key], self.todo[spec.key]
-            state, new = feature.coverage(self.items[spec.key]), feature.coverage(todo)
-            is_expert = label.startswith("experts/")
-            unread = sum(video.name in self.scan.unread for video in self.shard_videos) if is_expert else 0
-            features[label] = {
-                "computed": new["cached"],
-                "cached": state["cached"] - new["cached"],
-                "absent": state["absent"],
-                "failed": state["failed"] + unread + (-new["failed"] if failed_now is None else new["missing"]),
-                **({"to_compute": len(todo)} if failed_now is None else {}),
-            }
-        failures = self.failures(failed_now or {})
-        return {"features": features, "failures": failures, "missing_videos": self.scan.unmatched}
+            counts, todo = self._counts(label, spec), self.todo[spec.key]
+            to_retry = self.features[spec.key].coverage(todo)["failed"]
+            features[label] = {**counts, "failed": counts["failed"] - to_retry, "to_compute": len(todo)}
+        return {"features": features, "failures": self.failures({})}
+
+    def report(self, failed_now: dict[str, str]) -> dict[str, Any]:
+        """The same once the work is done. `failed_now` has the reason for each video key that failed in it."""
+        features = {}
+        for label, spec in self.pins.labelled().items():
+            counts = self._counts(label, spec)
+            not_on_record = len(self.features[spec.key].missing(self.todo[spec.key]))
+            features[label] = {**counts, "failed": counts["failed"] + not_on_record}
+        return {"features": features, "failures": self.failures(failed_now)}
+
+    def _counts(self, label: str, spec: Spec) -> dict[str, int]:
+        feature = self.features[spec.key]
+        total = feature.coverage(self.items[spec.key])
+        computed = feature.coverage(self.todo[spec.key])["cached"]
+        unread = 0
+        if label.startswith("experts/"):
+            unread = sum(self.shard.owns(name) for name in self.scan.inventory.unread)
+        return {
+            "computed": computed,
+            "cached": total["cached"] - computed,
+            "absent": total["absent"],
+            "failed": total["failed"] + unread,
+        }
 
     def failures(self, failed_now: dict[str, str]) -> list[dict[str, Any]]:
         """Every failed video. "new" tells those of this call from those on record."""
         on_record = {key: reason for feature in self.features.values() for key, reason in feature.failed.items()}
         failures = []
         for video in self.shard_videos:
-            new = self.scan.unread.get(video.name) or failed_now.get(video.key)
+            new = self.scan.inventory.unread.get(video.name) or failed_now.get(video.key)
             if reason := new or on_record.get(video.key):
                 failures.append({"video": video.name, "reason": reason, "new": bool(new)})
         return failures

@@ -1,7 +1,6 @@
 """Divide a dataset among the jobs of an array."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -46,14 +45,16 @@ def without_mark(dataset: Dataset) -> Dataset:
     return replace(dataset, source={key: value for key, value in dataset.source.items() if key != WAITING})
 
 
-def record(scan: Callable[[], Scan], found: Scan, catalog: Catalog) -> None:
+def save_scan(found: Scan, since: str | None, catalog: Catalog) -> bool:
     """Save a scanned dataset once all its files are hashed. Every job that gets that far saves the same one.
 
-    Until then a known dataset stays as it was, and a new one is an outline without keys or splits.
+    Until then a known dataset stays as it was, and a new one is an outline without keys or splits. Returns False,
+    and saves nothing, if another job has changed the dataset `since` the snapshot that the scan began from.
     """
-    if not found.whole and not catalog.has(found.dataset.name):
-        outline = [Video(video.name, "") for video in found.dataset.videos]
-        catalog.save(replace(found.dataset, videos=outline, source={**found.dataset.source, WAITING: "shards"}))
-        found = scan()  # The outline may just have replaced what the last shard saved.
-    if found.whole:
-        catalog.save(found.dataset)
+    dataset = found.dataset
+    if not found.inventory.whole:
+        if since:
+            return True
+        outline = [Video(video.name, "") for video in dataset.videos]
+        dataset = replace(dataset, videos=outline, source={**dataset.source, WAITING: "shards"})
+    return catalog.save_if_unchanged(dataset, since)

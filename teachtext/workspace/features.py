@@ -1,6 +1,8 @@
 """Stage one: fill the cache."""
 
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +11,19 @@ from teachtext.base.errors import InputError
 from teachtext.base.files import checked_name, user_path
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Pins
+from teachtext.datasets.folder import SKIPPED_KINDS
 from teachtext.datasets.scan import Scan, scan
-from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED
+from teachtext.datasets.splits import split_sizes
+from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED, feature_name
 from teachtext.embeddings.tuned import tuned
 from teachtext.embeddings.tuning_options import Tuning
 from teachtext.experts.registry import DEFAULT_EXPERT
 from teachtext.pipeline.download import download, text_spec
-from teachtext.pipeline.extract import carry_out, pinned
+from teachtext.pipeline.extract import compute_missing, mark_unread, without_undecodable_past
+from teachtext.pipeline.pending import PinChange
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
-from teachtext.pipeline.shards import Shard, record, without_mark
+from teachtext.pipeline.shards import Shard, save_scan, without_mark
 from teachtext.pipeline.tokens import announce_disk
 from teachtext.workspace.base import Base, Location, Names, split_names
 
@@ -29,7 +34,8 @@ class Features(Base):
         self,
         dataset: str,
         *,
-        videos: Location | None = None,
+        videos: Location | Sequence[Location] | None = None,
+        remove_videos: Location | Sequence[Location] | None = None,
         captions: Location | None = None,
         benchmark: str | None = None,
         annotations: Location | None = None,
@@ -47,56 +53,82 @@ class Features(Base):
     ) -> dict[str, Any]:
         """Encode what the cache lacks. A bad video raises nothing: it is listed under "failures".
 
+        `videos` adds one folder or a list of them to the dataset, or says where a known one has moved.
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
         """
         where, part = Compute.take(compute), Shard.parse(shard)
         if compute:
             raise InputError(f"extract has no option {min(compute)!r}. See: teachtext extract --help")
-        wanted = self.runs.finished(run).architecture.pins if run else Pins({}, {})
-        before = without_mark(self.datasets.load(dataset)) if self.datasets.has(dataset) else None
-        old_pins = self.datasets.pins(dataset)
-        pins = old_pins.without(split_names(drop))
-        look = partial(
-            scan,
-            dataset,
-            user_path(videos) if videos else None,
-            user_path(captions) if captions else None,
-            before,
-            self.cache.fingerprints,
-            benchmark=benchmark,
-            annotations=user_path(annotations) if annotations else None,
-            # Word vectors are trained on the whole train split, which is known only once every file is hashed.
-            only=(Shard() if OWN_WORDS in (*split_names(text), *pins.text) else part).owns,
-        )
-        found = look()
-        if not (experts or run or drop or pins.labelled()) and "videos" in found.dataset.source:
-            experts = DEFAULT_EXPERT
-        pins = choose_pins(
-            pins,
-            found.dataset,
-            self.cache,
-            experts=split_names(experts),
-            text=split_names(text),
-            frames=frames,
-            refresh=refresh,
-            frozen_blocks=frozen_blocks,
-        )
-        make_plan = partial(Plan, found, pins.including(wanted, run or ""), self.cache, part, retry_failed)
+        run_pins = self.runs.finished(run).architecture.pins if run else Pins({}, {})
+        experts, text, drop = split_names(experts), split_names(text), split_names(drop)
+        # Word vectors are trained on the whole train split, which is known only once every file is hashed.
+        needs_all = OWN_WORDS in (*text, *PinChange(self.datasets, self.cache, dataset).planned(drop).text)
+
+        while True:  # Again from the start, if another job saves the dataset while this one hashes files.
+            since = self.datasets.current(dataset) if self.datasets.has(dataset) else None
+            before = without_mark(self.datasets.load(dataset)) if since else None
+            found = scan(
+                dataset,
+                _paths(videos),
+                user_path(captions) if captions else None,
+                before,
+                self.cache.fingerprints,
+                remove_videos=_paths(remove_videos),
+                benchmark=benchmark,
+                annotations=user_path(annotations) if annotations else None,
+                only=Shard().owns if needs_all else part.owns,
+            )
+            change = PinChange(self.datasets, self.cache, dataset)
+            if before and found.dataset.earlier_keys != before.earlier_keys:
+                found = replace(found, dataset=without_undecodable_past(found.dataset, change.planned(), self.cache))
+            if not (experts or run or drop or change.planned().labelled()) and found.dataset.folders:
+                experts = [DEFAULT_EXPERT]
+            pins = choose_pins(
+                change.planned(drop),
+                found.dataset,
+                self.cache,
+                experts=experts,
+                text=text,
+                frames=frames,
+                refresh=refresh,
+                frozen_blocks=frozen_blocks,
+            )
+            if dry_run or save_scan(found, since, self.datasets):
+                break
+        found.announce()
+
+        to_compute = pins.including(run_pins, run or "")
         if dry_run:
-            plan = make_plan()
-            return plan.report(None) | announce_disk(plan, refuse=False)
-        record(look, found, self.datasets)
+            plan = Plan(found, to_compute, self.cache, part, retry_failed)
+            return plan.forecast() | self._dataset_report(found) | announce_disk(plan, refuse=False)
         self.cache.register(self.path)
-        with pinned(self.datasets, dataset, old_pins, pins, self.cache, alone=part.count == 1):
-            plan = make_plan()
+        alone = part.count == 1
+        with change.applied(pins, named=[*experts, *map(feature_name, text)], alone=alone):
+            plan = Plan(found, to_compute, self.cache, part, retry_failed)
             disk = announce_disk(plan, refuse=True)
-            return plan.report(carry_out(plan, where, self.datasets)) | disk
+            failed = compute_missing(plan, where, self.path)
+            if failed and alone:
+                unread = plan.unstored() - {found.inventory.keys[name] for name in found.inventory.away}
+                mark_unread(self.datasets, dataset, unread - change.still_served(unread, pins))
+        return plan.report(failed) | self._dataset_report(found) | disk
+
+    def _dataset_report(self, found: Scan) -> dict[str, Any]:
+        """A shard that has not seen every file does not know the splits."""
+        inventory = found.inventory
+        return {
+            "missing_videos": found.unmatched,
+            "removed_videos": found.removed,
+            "unreachable": inventory.unreachable(),
+            "skipped": {kind: inventory.skipped[kind] for kind in SKIPPED_KINDS},
+            "splits": split_sizes(found.dataset) if inventory.whole else {},
+            "pending": list(self.datasets.specs(found.dataset.name, "pending")),
+        }
 
     def download(
         self, dataset: str | None = None, *, experts: Names = None, text: Names = None, refresh: bool = False
     ) -> list[dict[str, str]]:
         """Fetch the weights of the named encoders and of a dataset's, so that nothing later needs the network."""
-        specs = self.datasets.pins(dataset).labelled() if dataset else {}
+        specs = PinChange(self.datasets, self.cache, dataset).planned().labelled() if dataset else {}
         if dataset and not (experts or text):
             self.datasets.current(dataset)
         return download(self.cache, specs, split_names(experts), split_names(text), refresh)
@@ -117,9 +149,11 @@ class Features(Base):
         self.cache.register(self.path)
         base = pins.text.get(text) or text_spec(text, data, self.cache, refresh=False)
         spec, record = tuned(base, data, tuning, self.cache, device)
-        self.datasets.pin(dataset, f"text/{name}", spec)
-        plan = Plan(Scan(dataset=data), Pins({}, {name: spec}), self.cache)
-        carry_out(plan, Compute(device=device), self.datasets)
+        change = PinChange(self.datasets, self.cache, dataset)
+        wanted = Pins.from_labels(change.planned().labelled() | {f"text/{name}": spec})
+        with change.applied(wanted, named=[name], alone=True):
+            plan = Plan(Scan(dataset=data), Pins({}, {name: spec}), self.cache)
+            compute_missing(plan, Compute(device=device), self.path)
         return {"dataset": dataset, "text": name, **record}
 
     def import_(
@@ -152,3 +186,8 @@ class Features(Base):
             rate=rate,
         )
         return import_features(self.datasets, self.cache, dataset, user_path(source), options)
+
+
+def _paths(locations: Location | Sequence[Location] | None) -> list[Path]:
+    listed = [locations] if isinstance(locations, str | PathLike) else locations or []
+    return [user_path(location) for location in listed if location]

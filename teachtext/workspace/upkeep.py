@@ -7,7 +7,7 @@ from typing import Any
 
 from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
-from teachtext.pipeline.status import dataset_status
+from teachtext.pipeline.status import datasets_status
 from teachtext.store import upkeep
 from teachtext.store.spec import Spec
 from teachtext.store.workspaces import registrations
@@ -17,11 +17,8 @@ from teachtext.workspace.base import Base, Location
 class Upkeep(Base):
     def status(self, dataset: str | None = None) -> dict[str, Any]:
         """The state of one dataset and its runs, or of all."""
-        names = [dataset] if dataset else self.datasets.names()
         return {
-            "datasets": [
-                dataset_status(self.datasets.load(name), self.datasets.pins(name), self.cache) for name in names
-            ],
+            **datasets_status(self.datasets, self.cache, dataset),
             "runs": [run.summary() for run in self.runs.all() if dataset in (None, run.dataset)],
         }
 

@@ -56,7 +56,7 @@ def test_a_dataset_stays_the_same_when_its_sources_do_or_are_gone(first, tmp_pat
 def test_a_broken_link_is_a_video_that_could_not_be_read(first, tmp_path):
     (tmp_path / "videos/gone.mp4").symlink_to(tmp_path / "nowhere")
     found = scan("d", None, None, first.dataset, tmp_path / "hashes")
-    assert list(found.unread) == ["gone.mp4"]
+    assert list(found.inventory.unread) == ["gone.mp4"]
     assert Video("gone.mp4", "", "test") in found.dataset.videos
 
 
