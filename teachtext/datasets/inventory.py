@@ -14,7 +14,7 @@ from teachtext.datasets.video_folders import real_path, removed_subfolders
 
 log = logging.getLogger(__name__)
 
-MOUNTS = "mounts"  # In `source`: the subfolders that are mount points, since some vanish with their drive.
+MOUNTS = "videos-mounts"  # In `source`: the subfolders that are mount points, since some vanish with their drive.
 
 
 @dataclass

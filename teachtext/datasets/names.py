@@ -6,7 +6,7 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -41,10 +41,14 @@ class VideoNames:
     """Resolves a caption's `video` value: a path or a bare file name, with or without its extension.
 
     With `ids`, the value may also be a bare id, as benchmarks and feature files have them: it then finds its
-    video with any extension, and with or without the benchmark's prefix.
+    video with any extension, and with or without the benchmark's prefix. `added` has a dataset's further folders,
+    by how their videos' names start.
     """
 
-    def __init__(self, folder: Path | str, names: Iterable[str], *, ids: bool = False) -> None:
+    def __init__(
+        self, folder: Path | str, names: Iterable[str], *, ids: bool = False, added: Mapping[str, Path] | None = None
+    ) -> None:
+        self._added = added or {}
         self._folder, self._names, self._by_id = str(folder), set(names), ids
         self._leads_to_folder: dict[str, bool] = {}
 
@@ -91,12 +95,23 @@ class VideoNames:
         if reference in self._names:
             return Match("", reference, Fit.PATH, [reference])
         tidy = _tidy(reference)
-        if match := self._look_up("", tidy):
+        if match := self._look_up("", tidy) or self._in_added_folders(tidy):
             return match
         for root, path in self._cuts(tidy):
             if match := self._look_up(root, path):
                 return match
         return None
+
+    def _in_added_folders(self, path: str) -> Match | None:
+        """A path under one of the added folders, or an absolute path into one."""
+        if self._added and os.path.isabs(path) and "\0" not in path:
+            for parent in Path(path).parents:
+                for prefix, folder in self._added.items():
+                    if os.path.realpath(parent) == str(folder):
+                        return self._look_up("", prefix + Path(path).relative_to(parent).as_posix())
+        matches = [match for prefix in self._added if (match := self._look_up("", prefix + path))]
+        videos = [video for match in matches for video in match.videos]
+        return matches[0]._replace(videos=videos) if matches else None
 
     def _look_up(self, root: str, path: str) -> Match | None:
         for fit, videos_by_form in self._forms.items():

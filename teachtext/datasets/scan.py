@@ -125,7 +125,9 @@ def read_rows(
 
 def video_names(source: Mapping[str, str], names: Iterable[str]) -> VideoNames:
     """A captions file names files by their paths. Benchmarks and imported features name videos by their ids."""
-    return VideoNames(source.get("videos", ""), names, ids="benchmark" in source or not video_folders(source))
+    added = video_folders(source)
+    ids = "benchmark" in source or not added
+    return VideoNames(added.pop("", ""), names, ids=ids, added=added)
 
 
 def assemble(

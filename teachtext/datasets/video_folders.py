@@ -103,8 +103,10 @@ def _free_prefix(folder: Path, folders: Mapping[str, Path]) -> str:
         return ""
     name = folder.name or "videos"
     candidates = chain([name], (f"{name}-{number}" for number in count(2)))
-    return next(
-        f"{candidate}/"
-        for candidate in candidates
-        if f"{candidate}/" not in folders and not ("" in folders and os.path.lexists(folders[""] / candidate))
-    )
+    for candidate in candidates:
+        first = folders.get("")
+        # Captions may start a path with the first folder's name, so that is taken too.
+        in_first = first is not None and (candidate == first.name or os.path.lexists(first / candidate))
+        if not in_first and f"{candidate}/" not in folders:
+            break
+    return f"{candidate}/"

@@ -170,7 +170,8 @@ class Import:
         files = Annotations(folder, *filter(None, [options.annotations]))
         sentences = benchmark.sentences(files, archive=True)
         if not (dataset and dataset.captions) or options.benchmark:
-            origin = {key: value for key, value in (dataset.source if dataset else {}).items() if key == "videos"}
+            source = dataset.source if dataset else {}
+            origin = {key: value for key, value in source.items() if key.startswith("videos")}
             rows = benchmark.rows(files, archive=True)
             dataset = self._dataset(sentences, rows, {**origin, "benchmark": benchmark.name})
         other_keys = {

@@ -48,6 +48,15 @@ def test_a_folder_s_name_is_numbered_if_it_is_taken(scans, tmp_path):
     assert scans("a", "x/sub", "y/sub") == ["1.mp4", "sub-2/4.mp4", "sub-3/5.mp4", "sub/2.mp4"]
 
 
+def test_captions_name_the_videos_of_an_added_folder_as_they_do_the_first_one_s(scans, tmp_path):
+    write(tmp_path, ["x/a/1.mp4", "x/a/4.mp4", "x/a/deep/5.mp4"])
+    references = ["a/1.mp4", "4", "deep/5", f"{tmp_path}/x/a/1.mp4"]
+    write(tmp_path, {"c.csv": "video,caption\n" + "".join(f"{reference},text\n" for reference in references)})
+    scans("a", "x/a", captions=tmp_path / "c.csv")
+    videos = [caption.video for caption in scans.found.dataset.captions]
+    assert videos == ["1.mp4", "a-2/4.mp4", "a-2/deep/5.mp4", "a-2/1.mp4"]
+
+
 def test_a_folder_inside_or_around_a_known_one_adds_no_video_twice(scans, tmp_path):
     scans("a")
     assert scans("a/sub") == A
