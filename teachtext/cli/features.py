@@ -31,7 +31,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 @list_option("--drop", "Encoders to remove from the dataset. Their features stay cached until a prune.")
 @click.option("--run", help="Also compute the features that this run reads, in the versions that it trained on.")
 @click.option("--refresh", is_flag=True, help="Move the dataset's encoders to their latest revisions.")
-@click.option("--retry-failed", is_flag=True, help="Try the videos again that are on record as failed.")
+@click.option("--retry-failed", is_flag=True, help="Try the videos again that are on record as failed or silent.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be computed.")
 @click.option("--shard", metavar="I/N", help="Do part I of N, counting from 0, as one job of an array.")
 @compute_options

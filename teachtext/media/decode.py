@@ -6,7 +6,6 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.audio.stream import AudioStream
 from av.container import InputContainer
 from PIL import Image
 
@@ -21,6 +20,7 @@ from teachtext.media.timeline import (
     picture_stream,
     read_timeline,
 )
+from teachtext.media.tracks import sound_stream
 
 # How far a frame may lie from the one that was asked for, where that one cannot be decoded.
 STAND_IN_SECONDS = 1.0
@@ -47,7 +47,7 @@ def decode(
             tracks: dict[int, _Pictures | Soundtrack] = {}
             if pictures:
                 tracks[pictures.start(container, planned=True)] = pictures
-            if sounds and isinstance(sound := container.streams.best("audio"), AudioStream):
+            if sounds and (sound := sound_stream(container, path, tick)):
                 tracks[sound.index] = soundtrack = Soundtrack(sound, timeline.origin if timeline else None, sounds)
             yield from _play(container, tracks, tick)
         # The plan trusts the file's marks of key frames. Some are false, as in H.264 with intra refresh.

@@ -20,6 +20,7 @@ from teachtext.base.fingerprints import Stamp, stamp_of
 from teachtext.media.requests import Sample, SoundRequest
 from teachtext.media.soundtrack import Soundtrack
 from teachtext.media.timeline import BadVideoError, open_video, packets, picture_stream, read_timeline
+from teachtext.media.tracks import sound_stream
 
 PIECE_SECONDS = 4
 PIECE_SIDE = 960
@@ -41,6 +42,7 @@ class Footage:
     duration: float
     seekable: bool
     direct_type: str | None
+    sound_index: int | None
 
     def thumbnail(self, time: float | None, side: int) -> bytes:
         """A JPEG of the frame on screen at a time, or else in the middle."""
@@ -123,9 +125,11 @@ class Footage:
     def _sound(self, start: int) -> np.ndarray:
         """The piece's sound, with zeros where there is none."""
         samples = np.zeros(PIECE_SECONDS * SOUND_RATE, np.int16)
+        if self.sound_index is None:
+            return samples
         with _decoding(self.path) as container:
-            if not isinstance(stream := container.streams.best("audio"), AudioStream):
-                return samples
+            stream = container.streams[self.sound_index]
+            assert isinstance(stream, AudioStream)
             if self.seekable and start:
                 container.seek(round((self.origin + start - 1) * av.time_base))
             track = Soundtrack(stream, self.origin, {0: SoundRequest(rate=SOUND_RATE, seconds=PIECE_SECONDS)})
@@ -150,7 +154,7 @@ def footage(path: Path) -> Footage:
 @lru_cache(1024)
 def _probe(path: Path, stamp: Stamp) -> Footage:
     with _decoding(path) as container:
-        picture, sound = picture_stream(container), container.streams.best("audio")
+        picture, sound = picture_stream(container), sound_stream(container, path, lambda: None)
         if not (stream := picture or sound):
             raise BadVideoError("it has no picture and no sound")
         origin = float((stream.start_time or 0) * (stream.time_base or 0))
@@ -167,12 +171,16 @@ def _probe(path: Path, stamp: Stamp) -> Footage:
             for track in (picture, sound)
         ]
         direct = codecs[0] in DIRECT_PICTURES and (not sound or codecs[1] in DIRECT_SOUNDS) and abs(origin) < 0.2
+        # Browsers play the first track or the main one, whichever was encoded.
+        if sound and not (sound is container.streams.audio[0] is container.streams.best("audio")):
+            direct = False
         return Footage(
             path=path,
             origin=origin,
             duration=duration or (container.duration or 0) / av.time_base,
             seekable=seekable,
             direct_type=DIRECT_TYPES.get(kind) if direct and container.duration else None,
+            sound_index=sound.index if sound else None,
         )
 
 

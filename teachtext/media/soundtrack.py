@@ -12,6 +12,8 @@ from teachtext.media.requests import Sample, SoundRequest
 JITTER_SECONDS = 0.05
 # Damaged packets become gaps, as in a player. A larger share of them than this fails the sound.
 DAMAGED_SHARE = 0.1
+# Channels cancel where their mean has under this share of the energy of their half difference: 20 dB less.
+CANCELLED_SHARE = 0.01
 REMEDY = "convert its sound to AAC"
 
 
@@ -53,7 +55,7 @@ class Soundtrack:
             if form != self.form or abs(time - self.clock) > JITTER_SECONDS:
                 self.form, self.clock = form, time
                 for windows in self.windows:
-                    yield from windows.restart(time)
+                    yield from windows.restart(time, frame.layout.nb_channels)
             self.clock += frame.samples / frame.sample_rate
             for windows in self.windows:
                 yield from windows.add(frame)
@@ -64,12 +66,40 @@ class Soundtrack:
             yield from windows.add(None)
             yield from windows.close()
 
+    @property
+    def is_damaged(self) -> bool:
+        return self.damaged > DAMAGED_SHARE * self.packets
+
     def check(self) -> None:
         """Raise BadSoundError if what was fed does not amount to the sound."""
         if not self.codec:
             raise BadSoundError(f"its sound codec is not supported; {REMEDY}")
-        if self.damaged > DAMAGED_SHARE * self.packets:
+        if self.is_damaged:
             raise BadSoundError(f"{self.damaged / self.packets:.0%} of its sound cannot be decoded; {REMEDY}")
+
+
+class _Mixer:
+    """Resamples frames of one form to (2, T): their mono mix, and half the difference between left and right."""
+
+    def __init__(self, rate: int, channels: int) -> None:
+        # Integer output makes FFmpeg scale its downmix so that it cannot clip, as the models' own loaders do.
+        self.mono = av.AudioResampler("s16", "mono", rate)
+        self.stereo = av.AudioResampler("s16p", "stereo", rate) if channels > 1 else None
+
+    def mix(self, frame: av.AudioFrame | None) -> np.ndarray:
+        """None empties the resamplers."""
+        (mono,) = _resampled(self.mono, frame, channels=1)
+        both = np.zeros((2, len(mono)), np.int16)
+        both[0] = mono
+        if self.stereo:
+            left, right = _resampled(self.stereo, frame, channels=2)
+            both[1] = (left >> 1) - (right >> 1)
+        return both
+
+
+def _resampled(resampler: av.AudioResampler, frame: av.AudioFrame | None, channels: int) -> np.ndarray:
+    parts = [part.to_ndarray() for part in resampler.resample(frame)]
+    return np.concatenate(parts, axis=1) if parts else np.empty((channels, 0), np.int16)
 
 
 class _Windows:
@@ -77,36 +107,48 @@ class _Windows:
 
     def __init__(self, index: int, request: SoundRequest) -> None:
         self.index, self.request = index, request
-        self.resampler: av.AudioResampler | None = None
-        self.window = np.zeros(request.rate * request.seconds, np.int16)
+        self.mixer: _Mixer | None = None
+        self.length = request.rate * request.seconds
+        self.window = np.zeros((2, self.length), np.int16)
         self.start = self.filled = self.position = 0
 
-    def restart(self, time: float) -> Iterator[tuple[int, Sample]]:
+    def restart(self, time: float, channels: int) -> Iterator[tuple[int, Sample]]:
         """Place the frames that follow at `time`."""
         yield from self.add(None)
-        # Integer output makes FFmpeg scale its downmix so that it cannot clip, as the models' own loaders do.
-        self.resampler = av.AudioResampler("s16", "mono", self.request.rate)
+        self.mixer = _Mixer(self.request.rate, channels)
         self.position = round(time * self.request.rate)
 
     def add(self, frame: av.AudioFrame | None) -> Iterator[tuple[int, Sample]]:
-        """Take a frame; None empties the resampler."""
-        for resampled in self.resampler.resample(frame) if self.resampler else ():
-            # Sound before time zero, or for a stretch that is already filled, is dropped.
-            late = max(0, self.start + self.filled - self.position)
-            sound, position = resampled.to_ndarray()[0, late:], self.position + late
-            self.position += resampled.samples
-            while len(sound):
-                offset = position % len(self.window)
-                if position - offset != self.start:
-                    yield from self.close()
-                    self.start = position - offset
-                part = sound[: len(self.window) - offset]
-                self.filled = offset + len(part)
-                self.window[offset : self.filled] = part
-                sound, position = sound[len(part) :], position + len(part)
+        """Take a frame; None empties the mixer."""
+        if not self.mixer:
+            return
+        mixed = self.mixer.mix(frame)
+        # Sound before time zero, or for a stretch that is already filled, is dropped.
+        late = max(0, self.start + self.filled - self.position)
+        sound, position = mixed[:, late:], self.position + late
+        self.position += mixed.shape[1]
+        while sound.size:
+            offset = position % self.length
+            if position - offset != self.start:
+                yield from self.close()
+                self.start = position - offset
+            count = min(sound.shape[1], self.length - offset)
+            self.filled = offset + count
+            self.window[:, offset : self.filled] = sound[:, :count]
+            sound, position = sound[:, count:], position + count
 
     def close(self) -> Iterator[tuple[int, Sample]]:
-        sound = self.window[: self.filled].copy()
+        sound, difference = self.window[0, : self.filled].copy(), self.window[1, : self.filled]
+        # A miswired microphone puts the voice in the channels' difference, and leaves their mean nearly silent.
+        for start in range(0, self.filled, self.request.rate):
+            second = slice(start, start + self.request.rate)
+            if self.request.audible(difference[second]) and _cancels(sound[second], difference[second]):
+                sound[second] = difference[second]
         self.window[:], self.filled = 0, 0
         if self.request.audible(sound):
             yield self.index, Sample(self.start / self.request.rate, sound)
+
+
+def _cancels(mean: np.ndarray, difference: np.ndarray) -> bool:
+    """Variances, because a constant offset between the channels is no sound."""
+    return bool(mean.var() < CANCELLED_SHARE * difference.var())

@@ -6,7 +6,7 @@ from teachtext.base.files import text_key
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.scan import Scan
 from teachtext.pipeline.shards import Shard
-from teachtext.store.cache import Cache
+from teachtext.store.cache import Cache, Feature
 from teachtext.store.spec import Spec
 
 EVERYTHING = Shard()
@@ -36,7 +36,7 @@ class Plan:
         if self.specs[key].is_imported:
             return []
         feature, items = self.features[key], self.items[key]
-        retried = [item for item in feature.failed if item in items] if retry_failed else []
+        retried = [item for item in _to_retry(self.specs[key], feature) if item in items] if retry_failed else []
         return feature.missing(items) + retried
 
     def video_work(self) -> dict[str, list[Spec]]:
@@ -105,3 +105,10 @@ class Plan:
             if reason := new or on_record.get(video.key):
                 failures.append({"video": video.name, "reason": reason, "new": bool(new)})
         return failures
+
+
+def _to_retry(spec: Spec, feature: Feature) -> list[str]:
+    """The items that failed, and those in which no sound was found: that too depends on the decoder."""
+    if spec.modality not in ("sound", "speech"):
+        return list(feature.failed)
+    return [*feature.failed, *(item for item, length in feature.lengths.items() if not length)]

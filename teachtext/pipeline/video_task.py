@@ -73,7 +73,7 @@ def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[s
     specs = {spec.key: spec for video in videos for spec in video.specs}
     if job.again:
         stored = {key: cache.open(spec).lengths for key, spec in specs.items()}
-        left = [[spec for spec in video.specs if video.file.key not in stored[spec.key]] for video in videos]
+        left = [[spec for spec in video.specs if not stored[spec.key].get(video.file.key)] for video in videos]
         videos = [video._replace(specs=todo) for video, todo in zip(videos, left, strict=True) if todo]
     failures = {}
     with ExitStack() as stack:

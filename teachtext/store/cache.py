@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from teachtext.base.errors import StorageError
 from teachtext.base.files import KEY, UNIQUE, read_record, visible, write_record
 from teachtext.store import workspaces
@@ -26,10 +28,14 @@ class Feature:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.segments = folder, _open_segments(folder)
-        # The oldest copy of an item wins, so that a later duplicate changes nobody's values.
+        # The oldest copy of an item wins, so that a later duplicate changes nobody's values. Only an absent
+        # item can be replaced, by one with rows.
         self.lengths: dict[str, int] = {}
         for segment in reversed(self.segments):
-            self.lengths.update(zip(segment.keys, (segment.offsets[1:] - segment.offsets[:-1]).tolist(), strict=True))
+            lengths = np.diff(segment.offsets)
+            for index in np.flatnonzero(lengths == 0):
+                lengths[index] = self.lengths.get(segment.keys[index], 0)
+            self.lengths.update(zip(segment.keys, lengths.tolist(), strict=True))
         self.failed = {
             key: reason
             for segment in self.segments
@@ -40,7 +46,12 @@ class Feature:
 
     @cached_property
     def _places(self) -> dict[str, tuple[Segment, int]]:
-        return {key: (segment, index) for segment in reversed(self.segments) for index, key in enumerate(segment.keys)}
+        """Where each item that has rows lies."""
+        return {
+            segment.keys[index]: (segment, index)
+            for segment in reversed(self.segments)
+            for index in np.flatnonzero(np.diff(segment.offsets)).tolist()
+        }
 
     def missing(self, keys: Iterable[str]) -> list[str]:
         """The keys that are not yet extracted."""

@@ -48,7 +48,7 @@ def compact(cache: Cache) -> dict[str, int]:
     for folder in cache.feature_folders():
         for group in _groups(Feature(folder).segments):
             try:
-                items = {key: rows for segment in reversed(group) for key, rows in _items(segment)}
+                items = _winning_items(group)
             except DamagedSegmentError:
                 continue  # Another job has merged it, or else it is for verify to report.
             failed = {key: reason for segment in group for key, reason in segment.failed.items() if key not in items}
@@ -73,8 +73,14 @@ def _groups(segments: list[Segment]) -> Iterator[list[Segment]]:
     return (group for group in groups if len(group) > 1)
 
 
-def _items(segment: Segment) -> Iterator[tuple[str, Rows]]:
-    return zip(segment.keys, segment.rows(range(len(segment.keys))), strict=True)
+def _winning_items(segments: list[Segment]) -> dict[str, Rows]:
+    """The copy of each item that a Feature reads: the oldest that has rows."""
+    items: dict[str, Rows] = {}
+    for segment in reversed(segments):
+        for key, rows in zip(segment.keys, segment.rows(range(len(segment.keys))), strict=True):
+            if len(rows.values) or key not in items:
+                items[key] = rows
+    return items
 
 
 def prune(
