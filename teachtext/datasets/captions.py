@@ -85,7 +85,7 @@ def _read(
                 at_start, at_end = map(columns.place, ("start", "end"))
                 video_titles = {columns.header[at_video], "\ufeff" + columns.header[at_video]}
                 caption_title = columns.header[columns.captions[0]]
-                at_other_split = columns.header.index(split_column) if split_column in columns.header else -1
+                at_other_split = columns.labels.index(split_column) if split_column in columns.labels else -1
                 watched_for_splits, watched_for_times = others.watched(columns)
             cells.append("")  # At -1, for the columns that the file lacks.
             video, has_caption = cells[at_video].strip(), False

@@ -1,6 +1,7 @@
 """Recognise the columns of a captions file under the names that people give them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -32,11 +33,14 @@ class Columns:
     """The positions of the known columns in a header. There may be several captions, as in caption1, caption2.
 
     `unit` is what the records' numbers count. `split` is the one that their sheet or list is named after.
+    `labels` tell apart the columns whose headers are blank or alike.
     """
 
     def __init__(self, header: Sequence[str], unit: str = "line", split: str = "") -> None:
         self.header, self.unit, self.split = [name.strip() for name in header], unit, split
         self.plain = [plain(name) for name in header]
+        counts = Counter(self.header)
+        self.labels = [name if name and counts[name] == 1 else f"{name}#{at}" for at, name in enumerate(self.header, 1)]
         self.places = {column: self._find(patterns) for column, patterns in NAMES.items()}
         self.captions = self.places["caption"]
         self.complete = bool(self.places["video"] and self.captions)

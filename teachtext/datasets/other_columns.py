@@ -38,13 +38,13 @@ class OtherColumns:
 
     def watched(self, columns: Columns) -> tuple[Watched, Watched]:
         """What to `sample` of a row that has no split, and of one that has no times."""
-        others = [(at, name) for at, name in enumerate(columns.header) if at not in columns.known]
+        others = [(at, name) for at, name in enumerate(columns.labels) if at not in columns.known]
         for_splits = [(at, self._unsplit[name]) for at, name in others]
         for_times = [(at, self._untimed[name]) for at, name in others if may_hold_times(columns.plain[at])]
         return for_splits, [] if columns.has_bounds else for_times
 
     def split_column(self) -> str | None:
-        """The header of the column whose values are splits. One that only seems to state them is an error."""
+        """The label of the column whose values are splits. One that only seems to state them is an error."""
         found = [name for name, values in self._unsplit.items() if self._holds_splits(name, _filled(values))]
         if len(found) > 1:
             raise InputError(f"{self._path}: the split could be {' or '.join(found)}. Name the one you mean split.")

@@ -117,7 +117,7 @@ def read_rows(
         return None
     if kind == "annotations":
         return benchmark_named(source["benchmark"]).rows(Annotations(path))
-    if not path.is_file():
+    if not path.exists():
         raise InputError(f"There is no file {path}. Give --captions a file with the columns video and caption.")
     known = cache(lambda: video_names(source, names))
     return read_captions(path, lambda value: bool(known().matches(value)))
@@ -154,7 +154,7 @@ def assemble(
     left_out = [row for row in rows if not (row.text and found[row.video])]
     rows = [CaptionRow(video, *row[1:]) for row in rows if row.text and (video := found[row.video])]
 
-    lost = _lost(left_out, source, before)
+    lost = [video for video in _lost(left_out, source, before) if video not in keys]
     missing += len({row.video for row in left_out if row.split == "test"}) + len(lost)
     notes = {"missing": str(missing or ""), "lost": "\n".join(lost)}
     were = predecessors(before, {row.video: keys[row.video] for row in rows}, found) if before else {}

@@ -72,6 +72,12 @@ def test_captions_and_imported_ids_in_another_case_stay_off_a_video(tmp_path):
     assert ids_by_video(dataset, dict.fromkeys(["Ab3", "aB3"])) == {"aB3.mp4": "aB3"}
 
 
+def test_a_name_in_another_case_does_not_make_a_present_test_video_count_as_lost(tmp_path):
+    write(tmp_path, {"videos/aB3.mp4": "x", "c.csv": "video,caption,split\nAb3,a cat,\naB3,a dog,test\n"})
+    first = scan("d", tmp_path / "videos", tmp_path / "c.csv", None, tmp_path / "hashes").dataset
+    assert "missing" not in scan("d", None, None, first, tmp_path / "hashes").dataset.source
+
+
 def test_an_imported_dataset_keeps_ids_in_another_case_apart(tmp_path, workspace):
     np.savez(tmp_path / "features.npz", aB3=np.ones((2, 4)), other=np.ones((2, 4)))
     write(tmp_path, {"c.csv": "video,caption\nAb3,a cat\naB3,a dog\n"})

@@ -32,6 +32,7 @@ def splits(rows):
         {"part1": [A | {"split": "train"}], "part2": [B | {"split": "test"}]},
         "video,caption,split,phase\na,a dog,,train\nb,a cat,,test\n",
         "video,caption,split\na,a dog,train\nb,,test\nb,a cat,\n",
+        ",,video,caption\n0,train,a,a dog\n1,test,b,a cat\n",
         "video,caption,split,old\na,a dog,train,test\nb,a cat,test,train\n",
         "video,caption,phase\na,a dog,train\nvideo,caption,phase\nb,a cat,test\n",
     ],
