@@ -29,11 +29,11 @@ def walk(folder):
 
 
 def measure(folder, count):
-    sources, encoder = make_sources(folder, count), plain.checkpoint(folder / "plain")
+    sources = make_sources(folder, count)
     workspace = Workspace(folder / "workspace", folder / "cache")
-    first, result = timed(lambda: workspace.extract("d", **sources, experts=encoder, text=encoder, frames=1))
+    first, result = timed(lambda: workspace.extract("d", **sources, experts=plain.EXPERT, text=plain.TEXT, frames=1))
     assert [counts["computed"] for counts in result["features"].values()] == [count, count * CAPTIONS_EACH]
-    workspace.extract("uncaptioned", videos=sources["videos"], experts=encoder, frames=1)
+    workspace.extract("uncaptioned", videos=sources["videos"], experts=plain.EXPERT, frames=1)
     specs = workspace.datasets.pins("d").labelled().values()
     work = {
         "opening both features": lambda: [workspace.cache.open(spec) for spec in specs],
@@ -52,7 +52,6 @@ def measure(folder, count):
 @click.command(help=__doc__)
 @click.option("--videos", default=100_000)
 def main(videos):
-    plain.register()
     for count in (videos // 10, videos):
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder), count)

@@ -13,7 +13,7 @@ from teachtext import Workspace
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.files import text_key, write_record
 from teachtext.datasets.dataset import Caption, Dataset, Video
-from teachtext.embeddings.registry import WORDS
+from teachtext.embeddings.words import WordEncoder
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
 
@@ -22,7 +22,7 @@ WIDTH, ROUNDS, ADDED = 768, 21, 100
 SHAPES = {"zero-shot": (1, 1), "aligned": (8, 9)}
 CHECKPOINT = Checkpoint(location="synthetic", revision=text_key("synthetic"))
 # Word vectors stand in for the text tower, so that the time is the search's own.
-TEXT = replace(WORDS.spec(CHECKPOINT), modality="sentence")
+TEXT = replace(WordEncoder.make_spec(CHECKPOINT), modality="sentence")
 EXPERT = Spec(family="synthetic", version=1, modality="picture", checkpoint=CHECKPOINT)
 
 

@@ -17,7 +17,8 @@ from benchmarks.inputs import random_encoder, write_videos
 from benchmarks.timing import report, require_same, timed
 from teachtext import Workspace
 from teachtext.datasets.folder import find_videos
-from teachtext.experts.registry import DEFAULT_FRAMES, PRESETS, load_expert
+from teachtext.embeddings.family import DEFAULT_FRAMES
+from teachtext.experts.registry import EXPERTS, load_expert
 from teachtext.media.decode import decode
 
 FEATURES = {
@@ -79,7 +80,10 @@ def main(videos, height, count, random_weights, precision):
         else:
             write_videos(chosen, count, height=height)
         paths = [chosen / file for file in find_videos(chosen)]
-        weights = {preset: random_encoder(preset, folder) if random_weights else PRESETS[preset] for preset in FEATURES}
+        weights = {
+            preset: random_encoder(preset, folder) if random_weights else EXPERTS.find(preset).presets[preset]
+            for preset in FEATURES
+        }
         experts = [f"hf:{location}" for location in weights.values()]
         workspace.download(experts=experts)
         for pair in weights.items():

@@ -1,28 +1,21 @@
 """Trivial encoders that start at once, for tests and benchmarks with many processes or items.
 
-`python -m tests.plain` is the teachtext command with them; a Dask worker gets them with `--preload tests.plain`.
-They append what they do to the file $PLAIN_LOG, and take $PLAIN_SECONDS for each item.
+Give them as `experts=plain.EXPERT` and `text=plain.TEXT`. They append what they do to the file $PLAIN_LOG, and take
+$PLAIN_SECONDS for each item.
 """
 
-import json
 import os
 import time
 import zlib
 
 import numpy as np
 
-from teachtext.embeddings import registry as embeddings
-from teachtext.experts import registry as experts
+from teachtext.embeddings.registry import TextEncoder
+from teachtext.experts.registry import Expert
+from teachtext.media.requests import FrameRequest
 from teachtext.store.segment import Rows
-from teachtext.store.spec import Family
 
-
-def checkpoint(folder):
-    """The name, for --experts and --text alike, of a new checkpoint of these encoders."""
-    folder.mkdir(parents=True)
-    (folder / "config.json").write_text(json.dumps({"model_type": "plain"}))
-    (folder / "model.safetensors").write_bytes(b"")
-    return f"hf:{folder}"
+EXPERT, TEXT = "tests.plain:Colours", "tests.plain:Checksums"
 
 
 def note(event, count=1):
@@ -32,14 +25,13 @@ def note(event, count=1):
     time.sleep(count * float(os.environ.get("PLAIN_SECONDS", 0)))
 
 
-class Colours:
+class Colours(Expert):
     """A frame's mean colour."""
 
+    modality = "picture"
     batch_size = 4
 
     def __init__(self, spec, cache, device, precision):
-        from teachtext.media.requests import FrameRequest
-
         self.request = FrameRequest(frames=spec.settings["frames"], resize=(8, 8))
         note("load-video")
 
@@ -48,8 +40,14 @@ class Colours:
         return [Rows(own.data.mean(axis=(1, 2)), np.array([own.time])) for own in samples]
 
 
-class Checksums:
+class OtherColours(Colours):
+    """The same values, as another feature."""
+
+
+class Checksums(TextEncoder):
     """The four bytes of each word's checksum."""
+
+    modality = "tokens"
 
     def __init__(self, spec, cache, device, precision):
         note("load-text")
@@ -58,27 +56,3 @@ class Checksums:
         note("caption", len(texts))
         sums = (np.array([zlib.crc32(word.encode()) for word in text.split()], "<u4") for text in texts)
         return [own.view(np.uint8).reshape(-1, 4).astype(np.float16) for own in sums]
-
-
-def register():
-    for registry, modality, encoder in ((experts, "picture", "Colours"), (embeddings, "tokens", "Checksums")):
-        family = Family(
-            name=f"plain-{modality}",
-            version=1,
-            modality=modality,
-            encoder=f"tests.plain:{encoder}",
-            model_types=("plain",),
-        )
-        if family not in registry.FAMILIES:
-            registry.FAMILIES.append(family)
-
-
-def dask_setup(worker):
-    register()
-
-
-if __name__ == "__main__":
-    from teachtext.cli import main
-
-    register()
-    main()

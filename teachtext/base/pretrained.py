@@ -1,25 +1,16 @@
-"""Load a transformers checkpoint as a frozen encoder."""
+"""Load a transformers checkpoint as a frozen encoder. Planning imports this, so torch is imported late."""
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-import transformers
-from torch import nn
-from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
-
-from teachtext.base.devices import choose_device, encoder_dtype
 from teachtext.base.errors import EncoderError, some
 
 log = logging.getLogger(__name__)
 
-# The types of model that were measured to stay within a cosine of 0.999 of float32. ALBERT and ResNet do not.
-HOLD_IN_BFLOAT16 = ("siglip", "dinov2", "xclip", "whisper", "gpt2", "roberta", "bert")
 # By default transformers swaps layers for kernels that it downloads and runs, and a config.json may name one as its
 # attention. With None, a model gets the best attention that torch itself has for it.
 NO_DOWNLOADED_CODE = {"use_kernels": False, "attn_implementation": None}
@@ -28,11 +19,27 @@ _quieting = threading.RLock()
 
 
 class Frozen:
-    """A pretrained model on its device. `unused` names the submodules that the caller never runs."""
+    """A pretrained model on its device. `unused` names the submodules that the caller never runs.
+
+    A model whose type is not among `bfloat16_types` runs in float32 in place of bfloat16.
+    """
 
     def __init__(
-        self, folder: Path, device: str, precision: str, unused: tuple[str, ...] = (), loader: str = "AutoModel"
+        self,
+        folder: Path,
+        device: str,
+        precision: str,
+        unused: Sequence[str] = (),
+        loader: str = "AutoModel",
+        bfloat16_types: Sequence[str] = (),
     ) -> None:
+        import torch
+        from torch import nn
+        from transformers.activations import NewGELUActivation
+        from transformers.pytorch_utils import Conv1D
+
+        from teachtext.base.devices import choose_device, encoder_dtype
+
         self.device = choose_device(device)
         self.dtype = encoder_dtype(self.device, precision)
         model, report = load(loader, folder, dtype=torch.float32, output_loading_info=True, **NO_DOWNLOADED_CODE)
@@ -41,7 +48,7 @@ class Frozen:
                 f"The checkpoint in {folder} lacks the weights {some(missing, 3)}, which would be random. "
                 "Use a complete checkpoint."
             )
-        if self.dtype == torch.bfloat16 and model.config.model_type not in HOLD_IN_BFLOAT16:
+        if self.dtype == torch.bfloat16 and model.config.model_type not in bfloat16_types:
             log.info("A %s model runs in float32, since bfloat16 would change its values.", model.config.model_type)
             self.dtype = torch.float32
         for name in unused:
@@ -59,6 +66,8 @@ class Frozen:
     @contextmanager
     def running(self) -> Iterator[Any]:
         """The model, ready to be called."""
+        import torch
+
         low_precision = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
         with torch.inference_mode(), low_precision:
             yield self.model
@@ -67,6 +76,7 @@ class Frozen:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Hold back transformers' reports and progress bars. Its settings are the process's, so threads take turns."""
+    import transformers
 
     def hidden_bar(make_bar: Any, arguments: tuple, options: dict[str, Any]) -> Any:
         return make_bar(*arguments, **{**options, "disable": True})
@@ -84,6 +94,8 @@ def quietly() -> Iterator[None]:
 
 def load(loader: str, folder: Path, **options: Any) -> Any:
     """Call `from_pretrained` of the named transformers class quietly, and explain a failure."""
+    import transformers
+
     try:
         with quietly():
             return getattr(transformers, loader).from_pretrained(folder, trust_remote_code=False, **options)

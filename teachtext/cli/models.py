@@ -9,7 +9,7 @@ import click
 from teachtext.cli.common import command, compute_options, device_option, list_option, path_option
 from teachtext.cli.results import FORMATS, show_evaluation
 from teachtext.cli.tables import printable, show_runs
-from teachtext.embeddings.tuning_options import Tuning
+from teachtext.embeddings.tuned.options import Tuning
 from teachtext.train.config import DISTILL_WEIGHTS, MODELS, STUDENT_OPTIONS, TrainConfig, flag
 
 if TYPE_CHECKING:
@@ -115,14 +115,18 @@ def show_tuning(result: dict[str, Any]) -> str:
     )
 
 
+def _tuning_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for field in reversed(fields(Tuning)):
+        option = click.option(flag(field.name), default=field.default, show_default=True, help=field.metadata["help"])
+        function = option(function)
+    return function
+
+
 @command(show_tuning, name="tune-text")
 @click.argument("dataset")
 @click.option("--text", default="gpt2", show_default=True, help="A GPT-2: a preset, hf:ORG/MODEL or hf:FOLDER.")
 @click.option("--name", help="The new text embedding's name. Default: TEXT-finetune.")
-@click.option("--epochs", default=Tuning.epochs, show_default=True, help="The most passes over the training captions.")
-@click.option("--batch-size", default=Tuning.batch_size, show_default=True, help="Captions per step.")
-@click.option("--learning-rate", default=Tuning.learning_rate, show_default=True, help="AdamW's rate.")
-@click.option("--seed", default=Tuning.seed, show_default=True, help="Seed of the batches and the dropout.")
+@_tuning_options
 @device_option
 def tune_text(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Tune a GPT-2 on the training captions, and add it to the dataset as a text embedding."""

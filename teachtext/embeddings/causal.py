@@ -6,15 +6,10 @@ are packed as trees of prefixes, and each node attends to its ancestors alone.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
-import torch
 
-from teachtext.base.errors import EncoderError
-from teachtext.embeddings.tokens import TokenEncoder, by_length, padded, tokens_per_batch
-from teachtext.store.cache import Cache
-from teachtext.store.spec import Spec
+from teachtext.embeddings.transformer import TokenEncoder, by_length, padded, tokens_per_batch
 
 NODES_PER_TREE = 128
 
@@ -54,7 +49,12 @@ def prefix_trees(sequences: Sequence[list[int]]) -> Iterator[PrefixTree]:
 class CausalEncoder(TokenEncoder):
     """One row per token, with no special tokens."""
 
+    presets = {name: f"openai-community/{name}" for name in ("gpt2", "gpt2-large", "gpt2-xl")}
+    model_types = bfloat16_types = ["gpt2"]
+
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
+        import torch
+
         trees, device, rows = list(prefix_trees(self.tokenize(texts))), self.frozen.device, {}
         for positions in by_length(trees, lambda tree: len(tree.tokens), tokens_per_batch(device)):
             batch = [trees[position] for position in positions]
@@ -70,12 +70,3 @@ class CausalEncoder(TokenEncoder):
             for tree, states in zip(batch, hidden.half().cpu().numpy(), strict=True):
                 rows.update({position: states[path] for position, path in tree.paths.items()})
         return [rows[position] for position in range(len(texts))]
-
-
-class TunedEncoder(CausalEncoder):
-    """A GPT-2 that tune-text put in the cache."""
-
-    def folder(self, spec: Spec, cache: Cache) -> Path:
-        if not (folder := cache.encoder_folder(spec.checkpoint.revision)).exists():
-            raise EncoderError(f"The tuned GPT-2 in {folder} is gone. Run teachtext tune-text again, and train again.")
-        return folder

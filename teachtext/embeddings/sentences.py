@@ -9,7 +9,7 @@ import numpy as np
 
 from teachtext.base.checkpoints import POOLING
 from teachtext.base.errors import EncoderError
-from teachtext.embeddings.tokens import TokenEncoder
+from teachtext.embeddings.transformer import MASKED_TYPES, TokenEncoder
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
@@ -18,6 +18,10 @@ POOLINGS = {"mean": lambda rows: rows.mean(axis=0), "cls": lambda rows: rows[0],
 
 class SentenceEncoder(TokenEncoder):
     """One row per caption, as `SentenceTransformer.encode` gives it."""
+
+    modality = "sentence"
+    presets = {"minilm": "sentence-transformers/all-MiniLM-L6-v2"}
+    model_types = MASKED_TYPES
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         folder = spec.checkpoint.folder(cache.fingerprints)

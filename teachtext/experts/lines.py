@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from teachtext.embeddings.registry import load_text_encoder
+from teachtext.embeddings.family import Context
+from teachtext.embeddings.registry import EMBEDDINGS, load_text_encoder
 from teachtext.store.cache import Cache
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
+
+EMBEDDING = "minilm"
 
 
 class Line(NamedTuple):
@@ -23,16 +26,17 @@ class LineEmbedder:
         assert spec.base
         self.encoder = load_text_encoder(spec.base, cache, device, precision)
 
+    @staticmethod
+    def spec(context: Context) -> Spec:
+        return EMBEDDINGS.resolve(EMBEDDING, context)
+
     def rows(self, found: Sequence[list[Line]]) -> list[Rows]:
         """Timed rows for each sample's lines; none for a sample without any."""
         texts = list(dict.fromkeys(line.text for lines in found for line in lines))
         values = dict(zip(texts, self.encoder.encode(texts), strict=True)) if texts else {}
-        return [
-            Rows(
-                np.concatenate([values[line.text] for line in lines]),
-                np.array([line.time for line in lines for _ in values[line.text]]),
-            )
-            if lines
-            else ABSENT
-            for lines in found
-        ]
+        rows = []
+        for lines in found:
+            embedded = [values[line.text] for line in lines]
+            times = np.array([line.time for line in lines for _ in values[line.text]])
+            rows.append(Rows(np.concatenate(embedded), times) if lines else ABSENT)
+        return rows

@@ -1,14 +1,18 @@
 """What is written on screen: RapidOCR's reading of each frame, embedded."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from teachtext.base.checkpoints import Checkpoint, pin_files
 from teachtext.base.errors import EncoderError
+from teachtext.embeddings.family import Context
 from teachtext.experts.lines import Line, LineEmbedder
-from teachtext.experts.registry import pin_ocr
+from teachtext.experts.registry import Expert
 from teachtext.media.requests import FrameRequest, Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
@@ -21,9 +25,11 @@ MIN_CONFIDENCE = 0.9
 MIN_CHARACTERS = 2
 
 
-class OcrExpert:
+class OcrExpert(Expert):
     """The text embedding's rows for each frame that shows text. The reading runs on the CPU."""
 
+    modality = "ocr"
+    presets = {"ocr": "rapidocr"}
     batch_size = 4
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
@@ -32,6 +38,7 @@ class OcrExpert:
                 "RapidOCR's models have changed since this dataset's ocr features were extracted. "
                 "Install the earlier rapidocr, or run extract with --refresh and train again."
             )
+        import torch
         from rapidocr import RapidOCR
 
         settings = {
@@ -46,6 +53,14 @@ class OcrExpert:
         self.request = FrameRequest(frames=spec.settings["frames"], resize=SHORT_SIDE, longest=LONG_SIDE)
         self.embedder = LineEmbedder(spec, cache, device, precision)
 
+    @classmethod
+    def resolve(cls, request: str, context: Context) -> Spec:
+        return cls.make_spec(pin_ocr(context.cache), LineEmbedder.spec(context), frames=context.frames)
+
+    @classmethod
+    def update(cls, name: str, pinned: Spec, typed: bool, context: Context) -> Spec:
+        return cls.resolve(name, context) if context.refresh else pinned
+
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
         return self.embedder.rows(self.read(samples))
 
@@ -57,3 +72,13 @@ class OcrExpert:
             text = " ".join(piece for piece in pieces if sum(map(str.isalnum, piece)) >= MIN_CHARACTERS)
             found.append([Line(sample.time, text)] if text else [])
         return found
+
+
+def pin_ocr(cache: Cache) -> Checkpoint:
+    """The models and settings that come inside the installed RapidOCR, wherever that is."""
+    package = find_spec("rapidocr")
+    if not (package and package.origin and find_spec("onnxruntime")):
+        raise EncoderError("The expert ocr needs RapidOCR and ONNX Runtime. Run: pip install 'teachtext[ocr]'")
+    folder = Path(package.origin).parent
+    files = ("config.yaml", *(f"models/PP-OCRv6_{step}_small.onnx" for step in ("det", "rec")))
+    return replace(pin_files(folder, files, cache.fingerprints), location="rapidocr")

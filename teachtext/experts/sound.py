@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from teachtext.base.pretrained import Frozen, load
+from teachtext.base.pretrained import load
+from teachtext.embeddings.family import CheckpointFamily
+from teachtext.experts.registry import Expert
 from teachtext.media.requests import Sample, SoundRequest
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
@@ -16,22 +16,24 @@ from teachtext.store.spec import Spec
 FULL_SCALE = 32768
 
 
-class Listener:
+class SoundExpert(CheckpointFamily, Expert):
     """A model that takes windows of sound, with its feature extractor."""
 
-    unused: tuple[str, ...] = ()
-    loader = "AutoModel"
+    modality = "sound"
+    options = []
+    request: SoundRequest
     seconds = 10
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
-        self.folder = spec.checkpoint.folder(cache.fingerprints)
+        super().__init__(spec, cache, device, precision)
         self.extractor = load("AutoFeatureExtractor", self.folder)
-        self.frozen = Frozen(self.folder, device, precision, self.unused, self.loader)
         self.request = SoundRequest(rate=self.extractor.sampling_rate, seconds=self.seconds)
         self.batch_size = 16 if self.frozen.device.type == "cuda" else 1
 
-    def inputs(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
+    def inputs(self, samples: Sequence[Sample]) -> dict[str, Any]:
         """The model's arguments, for a batch. Call it outside `running`, whose precision would blur spectrograms."""
+        import torch
+
         # One window at a time: given several, CLAP's extractor marks one at random for another treatment.
         each = [
             self.extractor(sample.data / np.float32(FULL_SCALE), sampling_rate=self.request.rate, return_tensors="pt")
@@ -40,10 +42,13 @@ class Listener:
         return {name: torch.cat([window[name] for window in each]).to(self.frozen.device) for name in each[0]}
 
 
-class AstExpert(Listener):
+class AstExpert(SoundExpert):
     """One row per window: the model's pooled output."""
 
-    def features(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+    presets = {"ast": "MIT/ast-finetuned-audioset-10-10-0.4593"}
+    model_types = ["audio-spectrogram-transformer"]
+
+    def features(self, model: Any, inputs: dict[str, Any]) -> Any:
         return model(**inputs).pooler_output
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
@@ -57,16 +62,20 @@ class AstExpert(Listener):
 class ClapExpert(AstExpert):
     """CLAP's sound tower. It would crop a window of more than 10 s at random."""
 
-    unused = ("text_model",)
+    presets = {"clap": "laion/clap-htsat-unfused"}
+    model_types = ["clap"]
+    unused = ["text_model"]
 
-    def features(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+    def features(self, model: Any, inputs: dict[str, Any]) -> Any:
         return model.get_audio_features(**inputs).pooler_output
 
 
-class WhisperExpert(Listener):
+class WhisperExpert(SoundExpert):
     """One row per second that is not silent: the mean of the encoder's last layer over that second."""
 
-    unused = ("decoder",)
+    presets = {"audio": "openai/whisper-base"}
+    model_types = bfloat16_types = ["whisper"]
+    unused = ["decoder"]
     seconds = 30
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:

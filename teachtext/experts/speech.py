@@ -5,11 +5,12 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 
+from teachtext.base.checkpoints import pin
 from teachtext.base.pretrained import load_tokenizer
+from teachtext.embeddings.family import Context
 from teachtext.experts.lines import Line, LineEmbedder
-from teachtext.experts.sound import Listener
+from teachtext.experts.sound import SoundExpert
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
@@ -26,9 +27,13 @@ SECONDS_PER_TIMESTAMP = 0.02
 DESCRIPTIONS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫]|^\W*(music|applause|laughter)\W*$", re.IGNORECASE)
 
 
-class SpeechExpert(Listener):
+class SpeechExpert(SoundExpert):
     """The text embedding's rows for each phrase, timed by the phrase's middle."""
 
+    modality = "speech"
+    presets = {"speech": "openai/whisper-base"}
+    prefixes = {}
+    bfloat16_types = ["whisper"]
     loader = "WhisperForConditionalGeneration"
     # Given a full 30 s, Whisper may stop early and expect to hear the rest again. Padding makes it finish.
     seconds = 25
@@ -39,11 +44,17 @@ class SpeechExpert(Listener):
         self.config = self.frozen.model.generation_config
         self.embedder = LineEmbedder(spec, cache, device, precision)
 
+    @classmethod
+    def from_location(cls, location: str, context: Context) -> Spec:
+        return cls.make_spec(pin(location, context.cache.fingerprints), LineEmbedder.spec(context))
+
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
         return self.embedder.rows(self.read(samples))
 
     def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
         """The phrases in each window, in the language that is spoken."""
+        import torch
+
         found: list[list[Line]] = [[] for _ in samples]
         inputs = self.inputs(samples)
         with self.frozen.running() as model:

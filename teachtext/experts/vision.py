@@ -1,14 +1,13 @@
 """Experts that look at frames, through transformers models."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from teachtext.base.pretrained import Frozen, load
+from teachtext.base.pretrained import load
+from teachtext.embeddings.family import CheckpointFamily
+from teachtext.experts.registry import Expert
 from teachtext.media.requests import FrameRequest, Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
@@ -18,15 +17,19 @@ UNCROPPED_SIDE = 384
 VJEPA_FRAMES = 16
 
 
-class PictureExpert:
+class PictureExpert(CheckpointFamily, Expert):
     """One row per frame: the model's pooled output. Subclasses change `features` and `clip_length`."""
 
-    unused: tuple[str, ...] = ()
+    modality = "picture"
+    presets = {"dinov2": "facebook/dinov2-small", "resnet": "microsoft/resnet-50"}
+    model_types = ["dinov2", "dinov2_with_registers", "resnet"]
+    bfloat16_types = ["dinov2"]
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
-        folder = spec.checkpoint.folder(cache.fingerprints)
-        processor = self.processor(folder)
-        self.frozen = Frozen(folder, device, precision, self.unused)
+        import torch
+
+        super().__init__(spec, cache, device, precision)
+        processor = self.processor()
         size, crop = dict(processor.size), processor.crop_size if processor.do_center_crop else None
         if share := getattr(processor, "crop_pct", None):  # ResNet's preprocessor crops as part of its resizing.
             side = size["shortest_edge"]
@@ -47,17 +50,19 @@ class PictureExpert:
         )
         self.scale = processor.rescale_factor if processor.do_rescale else 1.0
 
-    def processor(self, folder: Path) -> Any:
-        return load("AutoImageProcessor", folder)
+    def processor(self) -> Any:
+        return load("AutoImageProcessor", self.folder)
 
     def clip_length(self) -> int:
         return 1
 
-    def features(self, model: Any, pixels: Tensor) -> Tensor:
+    def features(self, model: Any, pixels: Any) -> Any:
         """(B, T, 3, height, width) normalised pixels to (B, D)."""
         return model(pixel_values=pixels[:, 0]).pooler_output.flatten(1)
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        import torch
+
         # Pixels cross to the device as bytes, a quarter of the traffic of floats.
         pixels = torch.from_numpy(np.stack([sample.data for sample in samples])).to(self.frozen.device)
         pixels = (pixels.permute(0, 1, 4, 2, 3) * self.scale - self.mean) / self.deviation
@@ -66,38 +71,35 @@ class PictureExpert:
         return [Rows(row[None], np.array([sample.time])) for row, sample in zip(values, samples, strict=True)]
 
 
-class AlignedExpert(PictureExpert):
-    """The picture tower of SigLIP or CLIP, in the space that it shares with its text tower."""
-
-    unused = ("text_model",)
-
-    def features(self, model: Any, pixels: Tensor) -> Tensor:
-        return model.get_image_features(pixel_values=pixels[:, 0]).pooler_output
-
-
 class XClipExpert(PictureExpert):
     """One row per clip, of exactly as many frames as the checkpoint was trained on."""
 
-    unused = ("text_model", "prompts_generator")
+    modality = "motion"
+    presets = {"xclip": "microsoft/xclip-base-patch32"}
+    model_types = bfloat16_types = ["xclip"]
+    unused = ["text_model", "prompts_generator"]
 
     def clip_length(self) -> int:
         return self.frozen.model.config.vision_config.num_frames
 
-    def features(self, model: Any, pixels: Tensor) -> Tensor:
+    def features(self, model: Any, pixels: Any) -> Any:
         return model.get_video_features(pixel_values=pixels).pooler_output
 
 
 class VJepaExpert(PictureExpert):
     """One row per clip: the mean of the encoder's tokens. Its rotary positions admit clips shorter than in training."""
 
-    unused = ("predictor",)
+    modality = "motion"
+    presets = {"vjepa2": "facebook/vjepa2-vitl-fpc64-256"}
+    model_types = ["vjepa2"]
+    unused = ["predictor"]
 
-    def processor(self, folder: Path) -> Any:
+    def processor(self) -> Any:
         # Its own class needs torchvision. This one has the same settings, and only they are read.
-        return load("BitImageProcessorPil", folder / "video_preprocessor_config.json")
+        return load("BitImageProcessorPil", self.folder / "video_preprocessor_config.json")
 
     def clip_length(self) -> int:
         return VJEPA_FRAMES
 
-    def features(self, model: Any, pixels: Tensor) -> Tensor:
+    def features(self, model: Any, pixels: Any) -> Any:
         return model(pixel_values_videos=pixels, skip_predictor=True).last_hidden_state.mean(dim=1)

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from teachtext.base.errors import InputError
-from teachtext.base.files import user_path
+from teachtext.base.options import flag
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
-from teachtext.embeddings.registry import OWN_WORDS, TOWER, TUNED, WORDS, feature_name
-from teachtext.experts.registry import ALIGNED, DEFAULT_FRAMES, MAX_FRAMES, TOKEN_PREFIX, TOKENS
-from teachtext.pipeline.download import expert_spec, text_spec
-from teachtext.pipeline.tokens import cut
+from teachtext.embeddings.family import DEFAULT_FRAMES, Context, Families
+from teachtext.embeddings.registry import EMBEDDINGS, feature_name
+from teachtext.experts.registry import EXPERTS
+from teachtext.pipeline.download import new_spec
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
+
+MAX_FRAMES = 1024
 
 
 def choose_pins(
@@ -27,67 +28,57 @@ def choose_pins(
     refresh: bool,
     frozen_blocks: int | None = None,
 ) -> Pins:
-    """Hub revisions stay pinned unless `refresh` is set. Local weights are followed as their files change."""
-    pins = _experts(before, cache, experts, frames, refresh, frozen_blocks)
-    typed = {feature_name(request): request for request in text}
-    if len(typed) < len(set(text)):
-        raise InputError(f"--text names two files for one embedding ({', '.join(text)}). Give one file for each.")
-    for name in dict.fromkeys([*before.text, *typed]):
-        if name in pins.text:
-            continue
-        spec = before.text.get(name)
-        if spec is None or typed.get(name, name) != name:
-            spec = text_spec(typed[name], dataset, cache, refresh)
-        elif request := _request_again(name, spec, name in typed, refresh):
-            spec = text_spec(request, dataset, cache, refresh)
-        pins.text[name] = spec
-    return pins
-
-
-def _experts(
-    before: Pins, cache: Cache, experts: Sequence[str], frames: int | None, refresh: bool, frozen_blocks: int | None
-) -> Pins:
-    """The experts, with the text towers that they bring along."""
-    if frames is None:
-        pinned = (spec.settings["frames"] for spec in before.experts.values() if "frames" in spec.settings)
-        frames = next(pinned, DEFAULT_FRAMES)
-    if not 1 <= frames <= MAX_FRAMES:
-        raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}.")
+    """Each family says how its pinned specs are brought up to date, and which text tower comes along."""
+    context = Context(cache, dataset, _frames(before, frames), frozen_blocks, refresh)
     pins = Pins({}, {})
     for name in dict.fromkeys([*before.experts, *experts]):
-        spec = before.experts.get(name)
-        if spec is None or (request := _request_again(name, spec, name in experts, refresh)):
-            spec = expert_spec(request if spec and request else name, frames, cache, refresh)
-        if "frames" in spec.settings:
-            spec = replace(spec, settings={**spec.settings, "frames": frames})
-        pins.experts[name] = spec
-        if spec.family == ALIGNED.name:
-            tower = before.text.get(name)
-            kept = tower and tower.checkpoint == spec.checkpoint and not refresh
-            pins.text[name] = tower if tower and kept else TOWER.spec(spec.checkpoint)
-        elif spec.family == TOKENS.name:
-            old = before.experts.get(name)
-            frozen = old.settings["frozen"] if old and frozen_blocks is None else frozen_blocks
-            if spec == old and spec.settings["frozen"] == frozen and name in before.text:
-                pins.text[name] = before.text[name]
-            else:
-                pins.experts[name], pins.text[name] = cut(spec, frozen, cache)
-    if frozen_blocks is not None and not pins.backbones():
-        raise InputError("--frozen-blocks is for cached tokens. Add --experts siglip-tokens, or leave it out.")
+        pins.experts[name], tower = _expert(name, name in experts, before, context)
+        if tower:
+            pins.text[name] = tower
+    if frozen_blocks is not None:
+        _check_option_is_read("frozen_blocks", pins)
+
+    requests = {feature_name(request): request for request in text}
+    if len(requests) < len(set(text)):
+        raise InputError(f"--text names two files for one embedding ({', '.join(text)}). Give one file for each.")
+    for name in dict.fromkeys([*before.text, *requests]):
+        if name in pins.text:
+            continue
+        request = requests.get(name, name)
+        if name in before.text and request == name:
+            pins.text[name] = _updated(EMBEDDINGS, name, before.text[name], name in requests, context)
+        else:
+            pins.text[name] = new_spec("text", request, context)
     return pins
 
 
-def _request_again(name: str, spec: Spec, typed: bool, refresh: bool) -> str | None:
-    """What to resolve so that a pinned feature is up to date; None if the pin stands."""
-    checkpoint = spec.checkpoint
-    if spec.is_imported or spec.family == TUNED.name:
-        return None
-    if not checkpoint.is_local:
-        return name if refresh or name == OWN_WORDS else None
-    if spec.family == WORDS.name:
-        table = Path(checkpoint.location, *checkpoint.files)
-        return f"{name}:{table}" if table.exists() else None
-    prefix = TOKEN_PREFIX if spec.family == TOKENS.name else "hf"
-    if typed and user_path(name.removeprefix(f"{prefix}:")).is_dir():
-        return name
-    return f"{prefix}:{checkpoint.location}" if Path(checkpoint.location).exists() else None
+def _frames(before: Pins, frames: int | None) -> int:
+    """All experts of a dataset take the same number of frames."""
+    if frames is None:
+        pinned = [spec.settings["frames"] for spec in before.experts.values() if "frames" in spec.settings]
+        frames = pinned[0] if pinned else DEFAULT_FRAMES
+    if not 1 <= frames <= MAX_FRAMES:
+        raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}.")
+    return frames
+
+
+def _expert(name: str, typed: bool, before: Pins, context: Context) -> tuple[Spec, Spec | None]:
+    """An expert's spec, and that of its text tower if it has one."""
+    pinned = before.experts.get(name)
+    spec = _updated(EXPERTS, name, pinned, typed, context) if pinned else new_spec("experts", name, context)
+    if "frames" in spec.settings:
+        spec = replace(spec, settings={**spec.settings, "frames": context.frames})
+    family = EXPERTS.of(spec)
+    return family.with_tower(spec, pinned, before.text.get(name), context) if family else (spec, None)
+
+
+def _updated(families: Families, name: str, pinned: Spec, typed: bool, context: Context) -> Spec:
+    """The pin of a family that is not here stands. A refresh says what is lacking."""
+    family = families.stored(pinned.family) if context.refresh and not pinned.is_imported else families.of(pinned)
+    return family.update(name, pinned, typed, context) if family else pinned
+
+
+def _check_option_is_read(option: str, pins: Pins) -> None:
+    if not any(option in family.options for family in map(EXPERTS.of, pins.experts.values()) if family):
+        presets = [preset for family in EXPERTS.installed() if option in family.options for preset in family.presets]
+        raise InputError(f"No expert here takes {flag(option)}. Add --experts {presets[0]}, or leave it out.")

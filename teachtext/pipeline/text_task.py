@@ -29,6 +29,8 @@ def encode_captions(cache: Cache, spec: Spec, job: Job, texts: Sequence[str]) ->
         while start < len(texts) and not job.stopping:
             part, began = texts[start : start + count], time.monotonic()
             for text, values in zip(part, _encode(encoder, spec, part), strict=True):
+                if np.ndim(values) != 2 or not len(values):
+                    raise EncoderError(f"{encoder.name} gave the shape {np.shape(values)}. Give (rows, width) arrays.")
                 if not storable(Rows(values)):
                     raise EncoderError(f"For the caption {text[:80]!r}, {encoder.name} {UNSTORABLE}.")
                 writer.add(text_key(text), Rows(values))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from teachtext.base.errors import EncoderError
 from teachtext.base.fingerprints import CHANGED, Fingerprint, stamp_of
 from teachtext.cluster.worker import Encoder, Job
 from teachtext.experts.registry import load_expert
@@ -55,6 +56,8 @@ class _Batcher:
         if self.batch:
             keys, samples = zip(*self.batch, strict=True)
             for key, rows in zip(keys, self.expert.encode(samples), strict=True):
+                if not _is_timed(rows):
+                    raise EncoderError(f"{self.expert.name} must give Rows(values, times), of shapes (T, D) and (T,).")
                 if len(rows.values):
                     self.rows[key].append(rows)
             self.batch = []
@@ -66,6 +69,10 @@ class _Batcher:
             else:
                 self.failures[key] = f"{self.expert.name} {UNSTORABLE}"
         self.decoded = []
+
+
+def _is_timed(rows: object) -> bool:
+    return isinstance(rows, Rows) and np.ndim(rows.values) == 2 and np.asarray(rows.times).shape == (len(rows.values),)
 
 
 def encode_videos(cache: Cache, job: Job, videos: Sequence[VideoWork]) -> dict[str, str]:

@@ -1,13 +1,33 @@
 """How a feature is computed: the second half of its address."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any, Self, TypedDict
+
+import msgspec
 
 from teachtext.base.checkpoints import Checkpoint
-from teachtext.base.errors import EncoderError
+from teachtext.base.errors import StorageError
 from teachtext.base.files import digest
+
+
+class CheckpointRecord(TypedDict):
+    location: str
+    revision: str
+    files: list[str]
+
+
+class SpecRecord(TypedDict):
+    """A stored spec. Every key is required: a default in place of a lost one would give another address."""
+
+    family: str
+    version: int
+    modality: str
+    checkpoint: CheckpointRecord
+    settings: dict[str, bool | int | float | str | list | dict]
+    base: "SpecRecord | None"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +36,7 @@ class Spec:
 
     `modality` says what the rows are, and is all that models know of an encoder: "picture", "motion", "sound",
     "speech", "ocr", "face" or plain "features" for video; "tokens" (a row per token or word) or "sentence" (one
-    row) for captions. `base` is a spec whose encoder this one runs too.
+    row) for captions. `base` is a text embedding whose encoder this one runs too.
     """
 
     family: str
@@ -26,11 +46,16 @@ class Spec:
     settings: dict[str, Any] = field(default_factory=dict)
     base: "Spec | None" = None
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.:-]*", self.family):
+            raise ValueError(f"{self.family!r} cannot name a family of encoders")
+
     @cached_property
     def key(self) -> str:
-        """The address. Where the weights lie is no part of it."""
-        base = self.base and self.base.key
-        return f"{self.family}-{digest([self.version, self.modality, self.checkpoint.revision, self.settings, base])}"
+        """The address, and the name of a folder. Where the weights lie is no part of it."""
+        base = self.base.key if self.base else None
+        contents = digest([self.version, self.modality, self.checkpoint.revision, self.settings, base])
+        return f"{self.family.replace(':', '.')}-{contents}"
 
     @property
     def is_imported(self) -> bool:
@@ -38,43 +63,12 @@ class Spec:
         return self.family == "imported"
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> Self:
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        checkpoint = Checkpoint(**{**record["checkpoint"], "files": tuple(record["checkpoint"]["files"])})
-        base = record["base"] and cls.from_json(record["base"])
-        return cls(**{**record, "checkpoint": checkpoint, "base": base})
-
-
-@dataclass(frozen=True, kw_only=True)
-class Family:
-    """Encoders that share one class, named as "module:Class" so that planning imports no model code.
-
-    Raise `version` with any change to the values that the class computes.
-    """
-
-    name: str
-    version: int
-    modality: str
-    encoder: str
-    model_types: tuple[str, ...] = ()
-
-    def spec(self, checkpoint: Checkpoint, base: Spec | None = None, **settings: Any) -> Spec:
-        return Spec(
-            family=self.name,
-            version=self.version,
-            modality=self.modality,
-            checkpoint=checkpoint,
-            settings=settings,
-            base=base,
-        )
-
-
-def encoder_class(spec: Spec, families: list[Family]) -> Any:
-    """The class that computes exactly this spec's values."""
-    for family in families:
-        if (family.name, family.version) == (spec.family, spec.version):
-            return resolve_name(family.encoder)
-    raise EncoderError(
-        f"This teachtext cannot compute {spec.family} features of version {spec.version}. The cached ones still "
-        "serve. To encode anything new, run extract with --refresh and train again."
-    )
+        try:
+            return msgspec.convert(msgspec.convert(record, SpecRecord), cls)
+        except msgspec.ValidationError as error:
+            raise StorageError(
+                f"The stored spec of a feature is damaged ({error}). Restore the dataset, run or bundle from a backup, "
+                "or make it again."
+            ) from error

@@ -4,27 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
-from teachtext.base.files import checked_name, user_path
+from teachtext.base.files import user_path
+from teachtext.base.options import checked, parse
+from teachtext.base.plugins import remember
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.folder import SKIPPED_KINDS
 from teachtext.datasets.scan import Scan, scan
 from teachtext.datasets.splits import split_sizes
-from teachtext.embeddings.registry import OWN_WORDS, PRESETS, TUNED, feature_name
-from teachtext.embeddings.tuned import tuned
-from teachtext.embeddings.tuning_options import Tuning
-from teachtext.experts.registry import DEFAULT_EXPERT
-from teachtext.pipeline.download import download, text_spec
+from teachtext.embeddings.family import Context
+from teachtext.embeddings.registry import EMBEDDINGS, feature_name, learns_from_captions
+from teachtext.embeddings.tuned.options import Tuned, Tuning, TuningOptions
+from teachtext.experts.registry import DEFAULT_EXPERT, EXPERTS
+from teachtext.pipeline.disk import announce_disk
+from teachtext.pipeline.download import Download, download, new_spec
 from teachtext.pipeline.extract import compute_missing, mark_unread, without_undecodable_past
 from teachtext.pipeline.pending import PinChange
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
 from teachtext.pipeline.shards import Shard, save_scan, without_mark
-from teachtext.pipeline.tokens import announce_disk
 from teachtext.workspace.base import Base, Location, Names, split_names
 
 
@@ -61,8 +63,10 @@ class Features(Base):
             raise InputError(f"extract has no option {min(compute)!r}. See: teachtext extract --help")
         run_pins = self.runs.finished(run).architecture.pins if run else Pins({}, {})
         experts, text, drop = split_names(experts), split_names(text), split_names(drop)
-        # Word vectors are trained on the whole train split, which is known only once every file is hashed.
-        needs_all = OWN_WORDS in (*text, *PinChange(self.datasets, self.cache, dataset).planned(drop).text)
+        remember(self.path, EXPERTS.references(experts) + EMBEDDINGS.references(text))
+        # The train split is known only once every file is hashed.
+        planned_text = PinChange(self.datasets, self.cache, dataset).planned(drop).text
+        needs_all = any(map(learns_from_captions, [*text, *planned_text]))
 
         while True:  # Again from the start, if another job saves the dataset while this one hashes files.
             since = self.datasets.current(dataset) if self.datasets.has(dataset) else None
@@ -126,35 +130,38 @@ class Features(Base):
 
     def download(
         self, dataset: str | None = None, *, experts: Names = None, text: Names = None, refresh: bool = False
-    ) -> list[dict[str, str]]:
+    ) -> list[Download]:
         """Fetch the weights of the named encoders and of a dataset's, so that nothing later needs the network."""
         specs = PinChange(self.datasets, self.cache, dataset).planned().labelled() if dataset else {}
         if dataset and not (experts or text):
             self.datasets.current(dataset)
-        return download(self.cache, specs, split_names(experts), split_names(text), refresh)
+        return download(Context(self.cache, refresh=refresh), specs, split_names(experts), split_names(text))
 
     @explain_gpu_memory("Free some, or use a smaller --batch-size or --device cpu.")
     def tune_text(
-        self, dataset: str, *, text: str = "gpt2", name: str | None = None, device: str = "auto", **options: Any
-    ) -> dict[str, Any]:
-        """Tune a GPT-2 on the training captions, pin it under `name`, and extract it.
+        self,
+        dataset: str,
+        *,
+        text: str = "gpt2",
+        name: str | None = None,
+        device: str = "auto",
+        **options: Unpack[TuningOptions],
+    ) -> Tuned:
+        """Tune a GPT-2 on the training captions, pin it under `name`, and extract it."""
+        from teachtext.embeddings.tuned.family import tuned_name, tuned_spec
 
-        The options are `epochs`, `batch_size`, `learning_rate` and `seed`.
-        """
+        tuning, text = parse(Tuning, options), checked("text", text, str)
         data, pins = self._whole(dataset), self.datasets.pins(dataset)
-        name = checked_name(name or f"{Path(text.removeprefix('hf:')).name}-finetune", "text embedding")
-        tuning = Tuning.from_options(options)
-        if name in PRESETS or name in pins.experts or (name in pins.text and pins.text[name].family != TUNED.name):
-            raise InputError(f"{name!r} already names another encoder. Choose another --name.")
+        name = tuned_name(checked("name", name, str | None), text, pins)
         self.cache.register(self.path)
-        base = pins.text.get(text) or text_spec(text, data, self.cache, refresh=False)
-        spec, record = tuned(base, data, tuning, self.cache, device)
+        base = pins.text.get(text) or new_spec("text", text, Context(self.cache, data))
+        spec, outcome = tuned_spec(base, data, tuning, self.cache, device)
         change = PinChange(self.datasets, self.cache, dataset)
         wanted = Pins.from_labels(change.planned().labelled() | {f"text/{name}": spec})
         with change.applied(wanted, named=[name], alone=True):
             plan = Plan(Scan(dataset=data), Pins({}, {name: spec}), self.cache)
             compute_missing(plan, Compute(device=device), self.path)
-        return {"dataset": dataset, "text": name, **record}
+        return {"dataset": dataset, "text": name, **outcome}
 
     def import_(
         self,

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from teachtext.embeddings.family import Context
+from teachtext.embeddings.registry import EMBEDDINGS
+from teachtext.experts.registry import EXPERTS
 from tests import tiny
 
 large = pytest.mark.skipif(not os.environ.get("TEACHTEXT_TEST_LARGE"), reason="set TEACHTEXT_TEST_LARGE=1 to download")
@@ -17,6 +20,14 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", 
 
 def real(name, *marks):
     return pytest.param(name, marks=[pytest.mark.pretrained, *marks])
+
+
+def resolve_expert(request, frames, cache):
+    return EXPERTS.resolve(request, Context(cache, frames=frames))
+
+
+def resolve_text(request, dataset, cache):
+    return EMBEDDINGS.resolve(request, Context(cache, dataset))
 
 
 def request_for(name, folder):

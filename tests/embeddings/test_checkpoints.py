@@ -5,9 +5,10 @@ from safetensors.torch import load_file, save_file
 
 from teachtext.base.checkpoints import pin
 from teachtext.base.errors import EncoderError
-from teachtext.embeddings.registry import load_text_encoder, resolve_text
+from teachtext.embeddings.registry import load_text_encoder
 from teachtext.store.cache import Cache
 from tests import tiny
+from tests.embeddings.agreement import resolve_text
 
 
 @pytest.fixture

@@ -5,11 +5,20 @@ import transformers
 
 from teachtext.base.errors import EncoderError, InputError
 from teachtext.embeddings.causal import NODES_PER_TREE, prefix_trees
-from teachtext.embeddings.registry import TOWER, load_text_encoder, resolve_text
-from teachtext.experts.registry import resolve_expert
+from teachtext.embeddings.registry import load_text_encoder
+from teachtext.embeddings.tower import TowerEncoder
 from teachtext.store.cache import Cache
 from tests import tiny
-from tests.embeddings.agreement import PRECISION, assert_agree, large, on_each_device, real, request_for
+from tests.embeddings.agreement import (
+    PRECISION,
+    assert_agree,
+    large,
+    on_each_device,
+    real,
+    request_for,
+    resolve_expert,
+    resolve_text,
+)
 
 CAPTIONS = [
     "a man is cooking",
@@ -61,7 +70,7 @@ def test_token_rows_equal_the_models_own_for_each_caption_alone(name, device, ca
 @on_each_device
 @pytest.mark.parametrize("name", ["tiny_siglip", "tiny_clip", real("siglip"), real("siglip2", large)])
 def test_a_text_tower_equals_the_models_own(name, device, cache, tmp_path):
-    spec = TOWER.spec(resolve_expert(request_for(name, tmp_path), 8, cache).checkpoint)
+    spec = TowerEncoder.make_spec(resolve_expert(request_for(name, tmp_path), 8, cache).checkpoint)
     ours = load_text_encoder(spec, cache, device, PRECISION).encode(CAPTIONS)
     tokenizer, model = own_pipeline(spec, cache)
     padding = {"padding": "max_length", "max_length": 64} if "siglip" in name else {}

@@ -1,12 +1,13 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import transformers
 
 from teachtext.base.errors import InputError, LeakError
-from teachtext.embeddings import tuning
+from teachtext.embeddings.tuned import training as tuning
 from tests.synthetic import QUICK
 
 FAST = {"epochs": 2, "learning_rate": 0.01, "batch_size": 4}
@@ -31,7 +32,7 @@ def test_a_tuned_gpt2_is_a_text_embedding_that_remembers_its_videos(workspace, c
     result = workspace.tune_text("d", text=encoders.gpt2, **FAST)
     assert result["text"] == "gpt2-finetune"
     assert result["history"][result["best_epoch"]]["perplexity"] < result["history"][0]["perplexity"]
-    assert workspace.tune_text("d", text=encoders.gpt2, **FAST) == result
+    assert workspace.tune_text("d", text=encoders.gpt2, **{**FAST, "epochs": np.int64(2)}) == result
     assert given == [
         sorted(text for own in ("red", "green", "blue") for text in (f"a {own} screen", f"it is all {own}"))
     ]
@@ -51,6 +52,9 @@ def test_a_tuned_gpt2_is_a_text_embedding_that_remembers_its_videos(workspace, c
         ({"text": encoders.roberta}, "tunes a GPT-2"),
         ({"text": encoders.gpt2, "name": "roberta"}, "already names another"),
         ({"epochs": 0}, "--epochs is 0"),
+        ({"learning_rate": "fast"}, "--learning-rate is 'fast'"),
+        ({"text": 2}, "--text is 2"),
+        ({"epoch": 1}, "no option 'epoch'"),
     ]:
         with pytest.raises(InputError, match=message):
             workspace.tune_text("d", **options)

@@ -7,8 +7,9 @@ from gensim.models import FastText
 from gensim.models.fasttext import save_facebook_model
 
 from teachtext.base.errors import EncoderError, InputError
-from teachtext.embeddings.registry import feature_name, load_text_encoder, resolve_text
+from teachtext.embeddings.registry import feature_name, load_text_encoder
 from teachtext.store.cache import Cache
+from tests.embeddings.agreement import resolve_text
 
 WORDS = ["the", "dog", "Paris", "paris", "run", "puppy", "guitar", "café", "bake"]
 VECTORS = np.arange(len(WORDS) * 3, dtype="<f4").reshape(-1, 3)
@@ -60,11 +61,11 @@ def test_a_fasttext_model_gives_the_vectors_of_its_words(cache, tmp_path):
     [
         ("Paris paris PARIS", "Paris paris paris"),
         ("dogs running puppies baked dog's", "dog run puppy bake dog"),
-        ("giutar guitarr", "guitar guitar"),
+        ("giutar guitar", "guitar"),
         ("the xylophone dot", "the"),
     ],
 )
-def test_a_word_is_tried_as_typed_in_lower_case_without_its_ending_and_corrected(caption, found, cache, tmp_path):
+def test_a_word_is_tried_as_typed_in_lower_case_and_without_its_ending(caption, found, cache, tmp_path):
     (rows,) = encoder_of("glove", tmp_path / "vectors.txt", TEXT, cache).encode([caption])
     np.testing.assert_array_equal(rows, VECTORS[[WORDS.index(word) for word in found.split()]])
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 import transformers
 
-from teachtext.experts.registry import load_expert, resolve_expert
+from teachtext.experts.registry import load_expert
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
-from tests.embeddings.agreement import PRECISION, assert_agree, on_each_device, real, request_for
+from tests.embeddings.agreement import PRECISION, assert_agree, on_each_device, real, request_for, resolve_expert
 from tests.media.files import tones
 
 

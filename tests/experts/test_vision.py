@@ -7,11 +7,11 @@ import transformers
 from PIL import Image, ImageDraw
 
 from teachtext.base.errors import EncoderError, InputError
-from teachtext.experts.registry import load_expert, resolve_expert
+from teachtext.experts.registry import load_expert
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from tests import tiny
-from tests.embeddings.agreement import PRECISION, assert_agree, large, on_each_device, real, request_for
+from tests.embeddings.agreement import PRECISION, assert_agree, large, on_each_device, real, request_for, resolve_expert
 
 
 @pytest.fixture

@@ -11,13 +11,14 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from teachtext.base.errors import EncoderError
-from teachtext.embeddings.registry import load_text_encoder, resolve_text
-from teachtext.experts.registry import OCR, load_expert, pin_ocr, resolve_expert
+from teachtext.embeddings.registry import load_text_encoder
+from teachtext.experts.ocr import OcrExpert, pin_ocr
+from teachtext.experts.registry import load_expert
 from teachtext.media.decode import decode
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from tests import tiny
-from tests.embeddings.agreement import PRECISION, assert_agree, cuda
+from tests.embeddings.agreement import PRECISION, assert_agree, cuda, resolve_expert, resolve_text
 from tests.media.files import picture, tones, write
 
 RATE = 16000
@@ -87,7 +88,9 @@ def slide(number):
 @pytest.fixture
 def ocr_spec(cache, tmp_path):
     pytest.importorskip("rapidocr")
-    return OCR.spec(pin_ocr(cache), resolve_text(f"hf:{tiny.tiny_sentences(tmp_path / 'text')}", None, cache), frames=2)
+    return OcrExpert.make_spec(
+        pin_ocr(cache), resolve_text(f"hf:{tiny.tiny_sentences(tmp_path / 'text')}", None, cache), frames=2
+    )
 
 
 def test_printed_words_give_those_words_at_their_time(ocr_spec, cache, tmp_path):

@@ -13,8 +13,6 @@ import pytest
 
 from teachtext import Workspace
 from teachtext.base.files import text_key
-from teachtext.embeddings import registry as embeddings
-from teachtext.experts import registry as experts
 from tests import plain, tiny
 
 VIDEOS = 40
@@ -41,15 +39,11 @@ def sources(tmp_path_factory):
         tiny.write_video(folder / "videos" / f"{index}.mp4", colour=(6 * index, 255 - 6 * index, 90))
     lines = [f"{index},take {take} of clip {index}" for index in range(VIDEOS) for take in range(2)]
     (folder / "captions.csv").write_text("\n".join(["video,caption", *lines]))
-    encoder = plain.checkpoint(folder / "plain")
-    options = {"videos": folder / "videos", "captions": folder / "captions.csv", "experts": encoder, "text": encoder}
-    with pytest.MonkeyPatch.context() as patch:
-        for registry in (experts, embeddings):
-            patch.setattr(registry, "FAMILIES", list(registry.FAMILIES))
-        plain.register()
-        reference = Workspace(folder / "reference")
-        reference.extract("d", frames=2, **options)
-        yield {**options, "frames": 2}, reference
+    options = {"videos": folder / "videos", "captions": folder / "captions.csv", "frames": 2}
+    options |= {"experts": plain.EXPERT, "text": plain.TEXT}
+    reference = Workspace(folder / "reference")
+    reference.extract("d", **options)
+    return options, reference
 
 
 class Jobs:
@@ -63,7 +57,6 @@ class Jobs:
             **os.environ,
             "PYTHONPATH": str(Path(__file__).parents[2]),
             "TEACHTEXT_WORKSPACE": str(self.workspace.path),
-            "DASK_DISTRIBUTED__WORKER__PRELOAD": '["tests.plain"]',
             "OMP_NUM_THREADS": "1",
             "PLAIN_LOG": str(self.log),
             "PLAIN_SECONDS": str(seconds),
@@ -75,7 +68,7 @@ class Jobs:
     def start(self, *arguments, **options):
         """Start a teachtext command."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return self.python("-m", "tests.plain", *arguments, "--json", **pipes, **options)
+        return self.python("-m", "teachtext", *arguments, "--json", **pipes, **options)
 
     def finish(self, process, status=0):
         """A command's result, or its messages if it gives none."""

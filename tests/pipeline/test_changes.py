@@ -20,10 +20,8 @@ def expert(sources):
 
 
 @pytest.fixture
-def second(sources, tmp_path):
-    name = plain.checkpoint(tmp_path / "second")
-    (tmp_path / "second" / "model.safetensors").write_bytes(b"other weights")
-    return name
+def second():
+    return "tests.plain:OtherColours"
 
 
 @pytest.fixture

@@ -25,7 +25,6 @@ from teachtext.store import writer
 from teachtext.pipeline import text_task, video_task
 from tests import plain
 
-plain.register()
 writer.SAVE_SECONDS, text_task.FIRST_CALL, text_task.SECONDS_PER_CALL = 0, 2, 0
 log, chance, kills = os.environ["PLAIN_LOG"], random.Random(0), 0
 open(log, "w").close()
@@ -76,7 +75,6 @@ def limited(encode):
         return encode(self, inputs)
     return call
 
-plain.register()
 plain.Colours.encode, plain.Checksums.encode = limited(plain.Colours.encode), limited(plain.Checksums.encode)
 main(sys.argv[2:])
 """
@@ -123,9 +121,8 @@ def test_worker_processes_save_when_every_process_of_the_job_is_terminated(jobs)
 
 def test_a_hanging_decoder_does_not_hold_up_saving_or_stopping(jobs):
     script = (
-        "import sys; from teachtext.cli import main; from tests import plain; "
-        "from teachtext.media import decoder_pool as decoders; "
-        f"plain.register(); decoders.COMMAND = [sys.executable, '-c', {FAULTY_DECODER!r}]; main()"
+        "import sys; from teachtext.cli import main; from teachtext.media import decoder_pool as decoders; "
+        f"decoders.COMMAND = [sys.executable, '-c', {FAULTY_DECODER!r}]; main()"
     )
     job = jobs.python("-c", script, *jobs.extract, **PIPES)
     jobs.wait_until(lambda: len(jobs.events("frame")) >= 26)  # The 13 videos before the one that hangs.
@@ -198,7 +195,7 @@ def test_two_jobs_that_want_the_same_features_both_succeed(jobs):
 @pytest.mark.parametrize("harm", ["delete", "overwrite"])
 def test_the_next_extract_repairs_a_damaged_chunk(jobs, workspace, harm):
     shutil.copytree(jobs.reference.path, workspace.path)
-    (chunk,) = workspace.cache.features.glob("plain-picture*/segments/*/values/c.0.0")
+    (chunk,) = workspace.cache.features.glob("*Colours*/segments/*/values/c.0.0")
     if harm == "delete":
         chunk.unlink()
     else:

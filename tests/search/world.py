@@ -7,7 +7,8 @@ import numpy as np
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.files import text_key, write_record
 from teachtext.datasets.dataset import Caption, Dataset, Video
-from teachtext.embeddings.registry import WORDS, load_text_encoder
+from teachtext.embeddings.registry import load_text_encoder
+from teachtext.embeddings.words import WordEncoder
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
 from teachtext.train.data import Loader
@@ -31,7 +32,7 @@ class World:
             folder = workspace.cache.encoder_folder(checkpoint.revision)
             write_record(folder / "words.json", "encoder", {"words": VOCABULARY})
             np.save(folder / "vectors.npy", self.vectors[name])
-            self.texts[name] = replace(WORDS.spec(checkpoint), modality=modality)
+            self.texts[name] = replace(WordEncoder.make_spec(checkpoint), modality=modality)
         self.experts = {
             name: Spec(family="synthetic", version=1, modality=modality, checkpoint=self.texts["look"].checkpoint)
             for name, modality in (("look", "picture"), ("hear", "sound"))

@@ -35,9 +35,9 @@ def convert_table(path: Path, cache: Cache) -> Checkpoint:
     return checkpoint
 
 
-def train_table(dataset: Dataset, cache: Cache) -> Checkpoint:
+def train_table(dataset: Dataset | None, cache: Cache) -> Checkpoint:
     """Pin skip-gram vectors of the dataset's training captions, and of no others."""
-    clips = dataset.training_clips()
+    clips = dataset.training_clips() if dataset else []
     texts = sorted(text for clip in clips for text in clip.captions)
     videos = sorted({clip.video.key for clip in clips})
     checkpoint = Checkpoint(location="training captions", revision=digest([TRAINING, texts, videos]))
@@ -45,9 +45,7 @@ def train_table(dataset: Dataset, cache: Cache) -> Checkpoint:
         # Ordered by hash: sorted text would show the model runs of near-identical sentences.
         sentences = [words for text in sorted(texts, key=digest) if (words := words_of(text.lower()))]
         if not sentences:
-            raise InputError(
-                f"w2v-captions learns from training captions, and {dataset.name!r} has none. Pass --captions."
-            )
+            raise InputError("w2v-captions learns from training captions, and there are none. Pass --captions.")
         from gensim.models import Word2Vec
 
         _save(Word2Vec(sentences, **TRAINING).wv, cache.encoder_folder(checkpoint.revision), trained_on=videos)

@@ -13,15 +13,15 @@ from teachtext.base.devices import announce_device, training_dtype
 from teachtext.base.errors import TeachTextError
 from teachtext.base.pretrained import Frozen, load_tokenizer
 from teachtext.base.progress import progress_bar
-from teachtext.embeddings.tokens import by_length, padded, tokens_per_batch
-from teachtext.embeddings.tuning_options import Tuning
+from teachtext.embeddings.transformer import by_length, padded, tokens_per_batch
+from teachtext.embeddings.tuned.options import Epoch, Outcome, Tuning
 
 BATCHES_SORTED_TOGETHER = 50
 
 
 def tune(
     folder: Path, training: Sequence[str], validation: Sequence[str], tuning: Tuning, device: str
-) -> tuple[Any, Any, dict[str, Any]]:
+) -> tuple[Any, Any, Outcome]:
     """The model on the CPU, its tokenizer, and the history. It stops once validation perplexity rises."""
     tokenizer, frozen = load_tokenizer(folder), Frozen(folder, device, "float32")
     model, end = frozen.model, tokenizer.eos_token_id
@@ -33,7 +33,7 @@ def tune(
 
     captions, held_out = tokenized(training), tokenized(validation)
     optimizer = torch.optim.AdamW(model.parameters(), lr=tuning.learning_rate, fused=True)
-    history, best_epoch, best = [{"epoch": 0, "perplexity": perplexity(model, held_out)}], 0, {}
+    perplexities, best_epoch, best = [perplexity(model, held_out)], 0, {}
     with torch.random.fork_rng([frozen.device] if frozen.device.type == "cuda" else []):
         # Not torch.manual_seed, which would also seed the caller's other GPUs, for good.
         torch.default_generator.manual_seed(tuning.seed)
@@ -42,13 +42,14 @@ def tune(
                 torch.cuda.manual_seed(tuning.seed)
         for epoch in range(1, tuning.epochs + 1):
             _epoch(model, optimizer, _batches(captions, tuning, epoch), f"epoch {epoch}")
-            history.append({"epoch": epoch, "perplexity": perplexity(model, held_out)})
-            if held_out and epoch > 1 and history[-1]["perplexity"] >= history[-2]["perplexity"]:
+            perplexities.append(perplexity(model, held_out))
+            if held_out and epoch > 1 and perplexities[-1] >= perplexities[-2]:
                 break
             best_epoch, best = epoch, {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
-    if held_out and history[best_epoch]["perplexity"] >= history[0]["perplexity"]:
+    if held_out and perplexities[best_epoch] >= perplexities[0]:
         raise TeachTextError("Tuning made the model worse on the validation captions. Use a lower --learning-rate.")
     model.cpu().requires_grad_(False).load_state_dict(best)
+    history = [Epoch(epoch=epoch, perplexity=value) for epoch, value in enumerate(perplexities)]
     return model, tokenizer, {"best_epoch": best_epoch, "history": history}
 
 

@@ -1,20 +1,23 @@
 """Transformers that give one row per token: the last hidden layer."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
-from teachtext.base.pretrained import Frozen, load_tokenizer
+from teachtext.base.checkpoints import Checkpoint
+from teachtext.base.pretrained import load_tokenizer
+from teachtext.embeddings.family import CheckpointFamily
+from teachtext.embeddings.registry import TextEncoder
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
 Item = TypeVar("Item")
 
+MASKED_TYPES = ["roberta", "albert", "bert", "distilbert", "xlm-roberta", "mpnet"]
 
-def tokens_per_batch(device: torch.device) -> int:
+
+def tokens_per_batch(device: Any) -> int:
     """Enough to fill a GPU; on a CPU, few enough to stay in its caches."""
     return 32768 if device.type == "cuda" else 1024
 
@@ -31,26 +34,40 @@ def by_length(items: Sequence[Item], length: Callable[[Item], int], budget: int)
         yield batch
 
 
-def padded(sequences: Sequence[Sequence[int]], fill: int = 0) -> torch.Tensor:
+def padded(sequences: Sequence[Sequence[int]], fill: int = 0) -> Any:
     """A (B, T) tensor of sequences padded on the right."""
+    import torch
+
     longest = max(map(len, sequences))
     return torch.tensor([[*sequence, *[fill] * (longest - len(sequence))] for sequence in sequences])
 
 
-class TokenEncoder:
+class TokenEncoder(CheckpointFamily, TextEncoder):
     """RoBERTa, ALBERT and their kin. Rows include the start and end tokens, where the tokenizer adds them."""
 
+    modality = "tokens"
+    presets = {
+        "openai-gpt": "openai-community/openai-gpt",
+        "roberta": "FacebookAI/roberta-base",
+        "albert": "albert/albert-base-v2",
+    }
+    model_types = [*MASKED_TYPES, "openai-gpt"]
+    bfloat16_types = ["roberta", "bert"]
+    unused = ["pooler"]
+
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
-        folder = self.folder(spec, cache)
-        self.tokenizer = load_tokenizer(folder)
-        self.frozen = Frozen(folder, device, precision, unused=("pooler",))
+        super().__init__(spec, cache, device, precision)
+        self.tokenizer = load_tokenizer(self.folder)
         model = self.frozen.model
         # RoBERTa and its kin count positions from after their padding index.
         first_position = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1
         self.max_tokens = model.config.max_position_embeddings - first_position
 
-    def folder(self, spec: Spec, cache: Cache) -> Path:
-        return spec.checkpoint.folder(cache.fingerprints)
+    @classmethod
+    def runs(cls, checkpoint: Checkpoint, model_type: str | None) -> bool:
+        """A checkpoint with a modules.json pools its tokens, and has the model type of the transformer inside."""
+        pools = "modules.json" in checkpoint.files
+        return model_type in cls.model_types and pools == (cls.modality == "sentence")
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, cut to what the model takes. A text with no tokens becomes the end token."""

@@ -1,0 +1,1 @@
+"""Components for teachtext that live in a package of their own."""

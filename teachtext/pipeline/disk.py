@@ -1,0 +1,40 @@
+"""Say how much disk a plan will take, where its families give an estimate."""
+
+import logging
+import shutil
+
+from teachtext.base.errors import InputError
+from teachtext.embeddings.registry import EMBEDDINGS
+from teachtext.experts.registry import EXPERTS
+from teachtext.media.requests import MAX_SECONDS_BETWEEN_FRAMES
+from teachtext.pipeline.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def disk_needed(plan: Plan) -> int:
+    """About how many bytes, if no video is long enough to get more frames."""
+    needed = {}
+    for families, specs, items in ((EXPERTS, plan.pins.experts, plan.videos), (EMBEDDINGS, plan.pins.text, plan.texts)):
+        for spec in specs.values():
+            if todo := [items[key] for key in plan.todo[spec.key]]:
+                family = families.of(spec)
+                needed[spec.key] = family.disk_needed(spec, todo, plan.cache) if family else 0
+    return round(sum(needed.values()))
+
+
+def announce_disk(plan: Plan, refuse: bool) -> dict[str, int]:
+    """Say what the plan's tokens will take, if it has any, and return that as part of a report."""
+    if not (needed := disk_needed(plan)):
+        return {}
+    folder = plan.cache.features
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    message = f"The tokens will take about {_size(needed)} of disk, and {_size(free)} is free."
+    if refuse and needed > free:
+        raise InputError(f"{message} Use fewer --frames, or a --cache on a larger disk.")
+    log.warning("%s A long video takes more, since it gets a frame every %g s.", message, MAX_SECONDS_BETWEEN_FRAMES)
+    return {"token_bytes": needed}
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
