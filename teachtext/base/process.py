@@ -9,6 +9,7 @@ import functools
 import gc
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
@@ -17,6 +18,7 @@ from typing import Any
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # From glibc's malloc.h.
 OBJECTS_PER_COLLECTION = 100_000
+SECONDS_WITHOUT_COLLECTION = 10.0
 
 _matmul: Any = None  # torch's settings for oneDNN, once products have been sent there.
 
@@ -24,14 +26,25 @@ _matmul: Any = None  # torch's settings for oneDNN, once products have been sent
 @functools.cache
 def prepare_process() -> None:
     """Make the settings. Those of torch and transformers wait until something else imports them."""
-    # Python searches the objects of torch, of transformers and of a large dataset for cycles while they are made,
-    # and again at exit. That is a third of a short command's time.
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)
+    _collect_cycles_seldom()
     _keep_freed_memory()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always makes a queue.
     _after_import("torch", _send_products_to_onednn)
     _after_import("transformers", lambda transformers: transformers.logging.set_verbosity_error())
+
+
+def _collect_cycles_seldom() -> None:
+    """Not at the start or at exit, and seldom in between.
+
+    A command starts by making millions of objects that it keeps: those of torch, of transformers and of a dataset.
+    Searching them for cycles takes a third of a short command's time.
+    """
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    gc.disable()
+    timer = threading.Timer(SECONDS_WITHOUT_COLLECTION, gc.enable)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
 
 
 def _keep_freed_memory() -> None:

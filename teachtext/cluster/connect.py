@@ -1,5 +1,6 @@
 """Start or reach the workers that the user chose."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,8 +28,7 @@ def connect(compute: Compute, scratch: Path) -> "Iterator[InProcess | Cluster]":
     from teachtext.cluster.runner import Cluster, client_of
     from teachtext.cluster.slurm import slurm_jobs
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address|Sending large graph")
+    with _quiet_dask():
         if compute.scheduler is not None:
             with client_of(compute.scheduler) as client:
                 yield Cluster(client, compute, LATE_WORKERS)
@@ -38,3 +38,17 @@ def connect(compute: Compute, scratch: Path) -> "Iterator[InProcess | Cluster]":
         else:
             with worker_processes(local_workers) as cluster, client_of(cluster) as client:
                 yield Cluster(client, compute, local_workers)
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """Keep Dask's account of each connection out of the caller's log, for as long as the workers are in use."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address|Sending large graph")
+            yield
+    finally:
+        logger.setLevel(level)
