@@ -116,6 +116,12 @@ class PretendGPU:
         def held(device=None):
             return self.held[self.index(device)]
 
+        gpu = self
+
+        class CUDAGraph(Graph):  # A class, since libraries name it in annotations.
+            def __init__(self):
+                super().__init__(gpu)
+
         def properties(device=None):
             return SimpleNamespace(name=NAME, total_memory=self.memory, major=8 if self.bfloat16 else 7, minor=0)
 
@@ -139,7 +145,7 @@ class PretendGPU:
             "Stream": Stream,
             "current_stream": Stream,
             "stream": nullcontext,
-            "CUDAGraph": lambda: Graph(self),
+            "CUDAGraph": CUDAGraph,
             "graph": self.capture,
             "is_current_stream_capturing": lambda: self.capturing,
         }
