@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from teachtext.base.checkpoints import pin
-from teachtext.base.pretrained import load_tokenizer
+from teachtext.base.pretrained import load_tokenizer, quietly
 from teachtext.embeddings.family import Context
 from teachtext.experts.lines import Line, LineEmbedder
 from teachtext.experts.sound import SoundExpert
@@ -51,6 +51,7 @@ class SpeechExpert(SoundExpert):
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
         return self.embedder.rows(self.read(samples))
 
+    @quietly()  # transformers warns of the options that its own Whisper passes on.
     def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
         """The phrases in each window, in the language that is spoken."""
         import torch

@@ -4,10 +4,12 @@ import logging
 
 import numpy as np
 import pytest
+import transformers
 
 from teachtext import TeachTextError, Workspace
 from teachtext.base.devices import forget_announcements
 from teachtext.base.files import text_key
+from teachtext.experts import lines, speech
 from tests import tiny
 from tests.embeddings.agreement import assert_agree
 from tests.media.files import tones, write
@@ -67,6 +69,40 @@ def test_each_family_extracts_on_the_second_card_in_float16(option, prefix, name
     expected = cached_rows(on_cpu)
     for label, rows in cached_rows(on_gpu).items():
         assert_agree(rows, expected[label], cosine=0.99)
+
+
+def tiny_transcriber(folder):
+    """A Whisper that can write. After its words come the end, four more special tokens, and the timestamps."""
+    tokenizer = tiny.tokenizer()
+    tokenizer.add_special_tokens({"eos_token": "<|end|>"})
+    end = tokenizer.eos_token_id
+    tokens = {"eos_token_id": end, "pad_token_id": end, "decoder_start_token_id": end + 1}
+    config = transformers.AutoConfig.from_pretrained(tiny.tiny_whisper(folder), vocab_size=end + 8, **tokens)
+    tiny.save(folder, transformers.WhisperForConditionalGeneration, config, tokenizer)
+    generation = transformers.GenerationConfig(
+        **tokens,
+        is_multilingual=True,
+        lang_to_id={"<|en|>": end + 2},
+        task_to_id={"transcribe": end + 3},
+        no_timestamps_token_id=end + 4,
+        max_initial_timestamp_index=1,
+    )
+    generation.save_pretrained(folder)
+    return folder
+
+
+def test_speech_is_written_down_and_embedded_on_the_second_card(sources, tmp_path, monkeypatch):
+    monkeypatch.setitem(speech.SpeechExpert.presets, "speech", str(tiny_transcriber(tmp_path / "whisper")))
+    monkeypatch.setattr(lines, "EMBEDDING", f"hf:{tiny.tiny_sentences(tmp_path / 'sentences')}")
+    monkeypatch.setattr(speech, "MAX_TOKENS", 8)
+    monkeypatch.setattr(speech, "MIN_MEAN_LOG_PROBABILITY", -np.inf)  # Random weights are sure of no word.
+    options = {"videos": sources["videos"], "experts": "speech", "precision": "float32"}
+    on_gpu, on_cpu = Workspace(tmp_path / "gpu"), Workspace(tmp_path / "cpu")
+    with pretend_gpu(devices=2) as gpu:
+        on_gpu.extract("d", device="cuda:1", **options)
+    assert gpu.peak[0] == 0 < gpu.peak[1]
+    on_cpu.extract("d", device="cpu", **options)
+    assert_agree(cached_rows(on_gpu)["experts/speech"], cached_rows(on_cpu)["experts/speech"])
 
 
 def test_extraction_halves_its_batches_until_they_fit_the_card(clips, encoders, tmp_path):
