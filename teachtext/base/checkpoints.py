@@ -31,7 +31,7 @@ class Checkpoint:
     def folder(self, fingerprints: Path) -> Path:
         """Where the pinned files are. The network is used only for files that this machine lacks."""
         if self.is_local:
-            if not Path(self.location).is_dir() or pin(self.location, fingerprints).revision != self.revision:
+            if not Path(self.location).is_dir() or self._local_revision(fingerprints) != self.revision:
                 raise EncoderError(
                     f"The checkpoint in {self.location} has changed or gone since its features were extracted. "
                     "Put it back, extract and train again with the new one, or remove its feature with extract --drop."
@@ -49,6 +49,11 @@ class Checkpoint:
         except Exception as error:
             raise _unavailable(self.location, error) from error
         return Path(paths[self.files.index("config.json")]).parent
+
+    def _local_revision(self, fingerprints: Path) -> str:
+        if "config.json" in self.files:  # In a transformers checkpoint, a file that was added counts too.
+            return pin(self.location, fingerprints).revision
+        return pin_files(Path(self.location), self.files, fingerprints).revision
 
     def config(self, fingerprints: Path) -> dict[str, Any]:
         """The model's config.json."""

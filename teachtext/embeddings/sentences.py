@@ -22,6 +22,7 @@ class SentenceEncoder(TokenEncoder):
     modality = "sentence"
     presets = {"minilm": "sentence-transformers/all-MiniLM-L6-v2"}
     model_types = MASKED_TYPES
+    has_modules = True
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         folder = spec.checkpoint.folder(cache.fingerprints)

@@ -3,13 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from teachtext.base.pretrained import load, load_tokenizer
+from teachtext.base.pretrained import load
 from teachtext.datasets.catalog import TEXT_TOKENS
-from teachtext.embeddings.family import CheckpointFamily
-from teachtext.embeddings.registry import TextEncoder
-from teachtext.embeddings.transformer import by_length, padded, tokens_per_batch
+from teachtext.embeddings.transformer import TokenEncoder
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
@@ -17,38 +13,27 @@ VALUE_BYTES = 2
 TOKENS_PER_WORD = 1.1
 
 
-class TowerEncoder(CheckpointFamily, TextEncoder):
+class TowerEncoder(TokenEncoder):
     """One pooled row per caption."""
 
     modality = "sentence"
+    presets = {}
     model_types = ["siglip", "clip"]
     bfloat16_types = ["siglip"]
     unused = ["vision_model"]
 
-    def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
-        super().__init__(spec, cache, device, precision)
-        self.tokenizer = load_tokenizer(self.folder)
-        config = self.frozen.model.config
-        self.max_tokens = config.text_config.max_position_embeddings
+    def positions(self, model: Any) -> int:
+        return model.config.text_config.max_position_embeddings
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         # SigLIP pools its last position and was trained on text padded in full, with no mask. CLIP is causal and
         # pools its end token, so padding changes nothing there.
-        self.padding = "max_length" if config.model_type == "siglip" else False
-
-    def features(self, model: Any, tokens: Any) -> Any:
-        """(B, T) token ids to (B, rows, D). A caption keeps no more rows than it has tokens."""
-        return model.get_text_features(input_ids=tokens).pooler_output[:, None]
-
-    def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
+        padding = "max_length" if self.frozen.model.config.model_type == "siglip" else False
         lowered = [text.lower() for text in texts]
-        ids = self.tokenizer(lowered, padding=self.padding, truncation=True, max_length=self.max_tokens)["input_ids"]
-        device = self.frozen.device
-        rows: dict[int, np.ndarray] = {}
-        for batch in by_length(ids, len, tokens_per_batch(device)):
-            tokens = padded([ids[position] for position in batch], self.tokenizer.pad_token_id)
-            with self.frozen.running() as model:
-                values = self.features(model, tokens.to(device))
-            rows.update(zip(batch, values.half().cpu().numpy(), strict=True))
-        return [rows[position][: len(text_ids)] for position, text_ids in enumerate(ids)]
+        return self.tokenizer(lowered, padding=padding, truncation=True, max_length=self.max_tokens)["input_ids"]
+
+    def features(self, model: Any, tokens: Any, mask: Any) -> Any:
+        return model.get_text_features(input_ids=tokens).pooler_output[:, None]
 
 
 class TowerTokens(TowerEncoder):
@@ -75,7 +60,7 @@ class TowerTokens(TowerEncoder):
             tokens = sum(min(2 + TOKENS_PER_WORD * len(text.split()), most) for text in items)
         return tokens * config.text_config.hidden_size * VALUE_BYTES
 
-    def features(self, model: Any, tokens: Any) -> Any:
+    def features(self, model: Any, tokens: Any, mask: Any) -> Any:
         return model.text_model(input_ids=tokens).last_hidden_state
 
 

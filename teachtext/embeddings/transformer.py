@@ -54,20 +54,25 @@ class TokenEncoder(CheckpointFamily, TextEncoder):
     model_types = [*MASKED_TYPES, "openai-gpt"]
     bfloat16_types = ["roberta", "bert"]
     unused = ["pooler"]
+    has_modules = False  # Whether its checkpoints have the modules.json of sentence-transformers.
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         super().__init__(spec, cache, device, precision)
         self.tokenizer = load_tokenizer(self.folder)
-        model = self.frozen.model
-        # RoBERTa and its kin count positions from after their padding index.
-        first_position = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1
-        self.max_tokens = model.config.max_position_embeddings - first_position
+        self.max_tokens = self.positions(self.frozen.model)
 
     @classmethod
     def runs(cls, checkpoint: Checkpoint, model_type: str | None) -> bool:
-        """A checkpoint with a modules.json pools its tokens, and has the model type of the transformer inside."""
-        pools = "modules.json" in checkpoint.files
-        return model_type in cls.model_types and pools == (cls.modality == "sentence")
+        return model_type in cls.model_types and ("modules.json" in checkpoint.files) == cls.has_modules
+
+    def positions(self, model: Any) -> int:
+        # RoBERTa and its kin count positions from after their padding index.
+        first_position = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1
+        return model.config.max_position_embeddings - first_position
+
+    def features(self, model: Any, tokens: Any, mask: Any) -> Any:
+        """(B, T) token ids to (B, rows, D). A caption keeps no more rows than it has tokens."""
+        return model(input_ids=tokens, attention_mask=mask)[0]
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, cut to what the model takes. A text with no tokens becomes the end token."""
@@ -80,7 +85,7 @@ class TokenEncoder(CheckpointFamily, TextEncoder):
             tokens = padded([ids[position] for position in batch], self.tokenizer.pad_token_id or 0)
             mask = padded([[1] * len(ids[position]) for position in batch])
             with self.frozen.running() as model:
-                hidden = model(input_ids=tokens.to(device), attention_mask=mask.to(device))[0]  # (B, T, D)
+                hidden = self.features(model, tokens.to(device), mask.to(device))
             for position, states in zip(batch, hidden.half().cpu().numpy(), strict=True):
                 rows[position] = states[: len(ids[position])]
         return [rows[position] for position in range(len(texts))]

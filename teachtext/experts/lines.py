@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from teachtext.embeddings.family import Context
-from teachtext.embeddings.registry import EMBEDDINGS, load_text_encoder
+from teachtext.embeddings.registry import load_text_encoder
+from teachtext.experts.registry import Expert
+from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
@@ -19,24 +20,23 @@ class Line(NamedTuple):
     text: str
 
 
-class LineEmbedder:
-    """Runs the text embedding that is an expert's `Spec.base`."""
+class LinesExpert(Expert):
+    """Reads timed lines of text from its samples, and runs the text embedding that is its `Spec.base` on them."""
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         assert spec.base
-        self.encoder = load_text_encoder(spec.base, cache, device, precision)
+        super().__init__(spec, cache, device, precision)
+        self.embedding = load_text_encoder(spec.base, cache, device, precision)
 
-    @staticmethod
-    def spec(context: Context) -> Spec:
-        return EMBEDDINGS.resolve(EMBEDDING, context)
+    def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
+        raise NotImplementedError
 
-    def rows(self, found: Sequence[list[Line]]) -> list[Rows]:
-        """Timed rows for each sample's lines; none for a sample without any."""
+    def encode(self, samples: Sequence[Sample]) -> list[Rows]:
+        found = self.read(samples)
         texts = list(dict.fromkeys(line.text for lines in found for line in lines))
-        values = dict(zip(texts, self.encoder.encode(texts), strict=True)) if texts else {}
+        values = dict(zip(texts, self.embedding.encode(texts), strict=True)) if texts else {}
         rows = []
         for lines in found:
-            embedded = [values[line.text] for line in lines]
             times = np.array([line.time for line in lines for _ in values[line.text]])
-            rows.append(Rows(np.concatenate(embedded), times) if lines else ABSENT)
+            rows.append(Rows(np.concatenate([values[line.text] for line in lines]), times) if lines else ABSENT)
         return rows

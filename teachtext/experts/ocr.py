@@ -11,11 +11,10 @@ import numpy as np
 from teachtext.base.checkpoints import Checkpoint, pin_files
 from teachtext.base.errors import EncoderError
 from teachtext.embeddings.family import Context
-from teachtext.experts.lines import Line, LineEmbedder
-from teachtext.experts.registry import Expert
+from teachtext.embeddings.registry import EMBEDDINGS
+from teachtext.experts.lines import EMBEDDING, Line, LinesExpert
 from teachtext.media.requests import FrameRequest, Sample
 from teachtext.store.cache import Cache
-from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
 
 SHORT_SIDE = 720
@@ -25,7 +24,7 @@ MIN_CONFIDENCE = 0.9
 MIN_CHARACTERS = 2
 
 
-class OcrExpert(Expert):
+class OcrExpert(LinesExpert):
     """The text embedding's rows for each frame that shows text. The reading runs on the CPU."""
 
     modality = "ocr"
@@ -41,6 +40,7 @@ class OcrExpert(Expert):
         import torch
         from rapidocr import RapidOCR
 
+        super().__init__(spec, cache, device, precision)
         settings = {
             "Global.log_level": "error",
             "Global.text_score": MIN_CONFIDENCE,
@@ -51,18 +51,14 @@ class OcrExpert(Expert):
         }
         self.engine: Any = RapidOCR(params=settings)
         self.request = FrameRequest(frames=spec.settings["frames"], resize=SHORT_SIDE, longest=LONG_SIDE)
-        self.embedder = LineEmbedder(spec, cache, device, precision)
 
     @classmethod
     def resolve(cls, request: str, context: Context) -> Spec:
-        return cls.make_spec(pin_ocr(context.cache), LineEmbedder.spec(context), frames=context.frames)
+        return cls.make_spec(pin_ocr(context.cache), EMBEDDINGS.resolve(EMBEDDING, context), frames=context.frames)
 
     @classmethod
     def update(cls, name: str, pinned: Spec, typed: bool, context: Context) -> Spec:
         return cls.resolve(name, context) if context.refresh else pinned
-
-    def encode(self, samples: Sequence[Sample]) -> list[Rows]:
-        return self.embedder.rows(self.read(samples))
 
     def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
         """All the text of each frame as one line, in reading order."""

@@ -9,11 +9,11 @@ import numpy as np
 from teachtext.base.checkpoints import pin
 from teachtext.base.pretrained import load_tokenizer, quietly
 from teachtext.embeddings.family import Context
-from teachtext.experts.lines import Line, LineEmbedder
+from teachtext.embeddings.registry import EMBEDDINGS
+from teachtext.experts.lines import EMBEDDING, Line, LinesExpert
 from teachtext.experts.sound import SoundExpert
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
-from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
 
 # Whisper writes words for any sound. A window counts as speech only if it passes all three of these tests.
@@ -27,7 +27,7 @@ SECONDS_PER_TIMESTAMP = 0.02
 DESCRIPTIONS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫]|^\W*(music|applause|laughter)\W*$", re.IGNORECASE)
 
 
-class SpeechExpert(SoundExpert):
+class SpeechExpert(LinesExpert, SoundExpert):
     """The text embedding's rows for each phrase, timed by the phrase's middle."""
 
     modality = "speech"
@@ -42,14 +42,10 @@ class SpeechExpert(SoundExpert):
         super().__init__(spec, cache, device, precision)
         self.tokenizer = load_tokenizer(self.folder)
         self.config = self.frozen.model.generation_config
-        self.embedder = LineEmbedder(spec, cache, device, precision)
 
     @classmethod
     def from_location(cls, location: str, context: Context) -> Spec:
-        return cls.make_spec(pin(location, context.cache.fingerprints), LineEmbedder.spec(context))
-
-    def encode(self, samples: Sequence[Sample]) -> list[Rows]:
-        return self.embedder.rows(self.read(samples))
+        return cls.make_spec(pin(location, context.cache.fingerprints), EMBEDDINGS.resolve(EMBEDDING, context))
 
     @quietly()  # transformers warns of the options that its own Whisper passes on.
     def read(self, samples: Sequence[Sample]) -> list[list[Line]]:

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import Image
+
+if TYPE_CHECKING:  # Planning imports this, and has no use for Pillow.
+    from PIL import Image
 
 MAX_SECONDS_BETWEEN_FRAMES = 5.0
 SILENT_PEAK = 32  # Of 32768: 60 dB below full scale.
@@ -30,7 +32,7 @@ class FrameRequest:
     frames: int
     resize: tuple[int, int] | int
     crop: tuple[int, int] | None = None
-    resample: int = Image.Resampling.BICUBIC
+    resample: int = 3  # Bicubic.
     clip_length: int = 1
     longest: int | None = None
 
@@ -44,7 +46,7 @@ class FrameRequest:
         # A clip must be whole, so it repeats frames if need be.
         return picked if self.clip_length > 1 else np.unique(picked)
 
-    def fit(self, image: Image.Image) -> np.ndarray:
+    def fit(self, image: "Image.Image") -> np.ndarray:
         """Resize and crop as the model's own preprocessor does."""
         if isinstance(self.resize, int):
             short = min(image.size)

@@ -24,12 +24,12 @@ def disk_needed(plan: Plan) -> int:
 
 
 def announce_disk(plan: Plan, refuse: bool) -> dict[str, int]:
-    """Say what the plan's tokens will take, if it has any, and return that as part of a report."""
+    """Say what the plan's large features will take, if it has any, and return that as part of a report."""
     if not (needed := disk_needed(plan)):
         return {}
     folder = plan.cache.features
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-    message = f"The tokens will take about {_size(needed)} of disk, and {_size(free)} is free."
+    message = f"The large features will take about {_size(needed)} of disk, and {_size(free)} is free."
     if refuse and needed > free:
         raise InputError(f"{message} Use fewer --frames, or a --cache on a larger disk.")
     log.warning("%s A long video takes more, since it gets a frame every %g s.", message, MAX_SECONDS_BETWEEN_FRAMES)

@@ -11,7 +11,7 @@ from teachtext.embeddings.family import Context
 from teachtext.embeddings.registry import EMBEDDINGS, learns_from_captions
 from teachtext.experts.registry import DEFAULT_EXPERT, EXPERTS
 from teachtext.store.cache import Cache
-from teachtext.store.spec import Spec, SpecRecord
+from teachtext.store.spec import Spec
 
 FAMILIES = {"experts": EXPERTS, "text": EMBEDDINGS}  # By the first part of a label, such as "text/gpt2".
 
@@ -23,7 +23,7 @@ class Download(TypedDict):
 
 
 class _Record(TypedDict):
-    spec: SpecRecord
+    spec: dict
 
 
 def download(

@@ -2,32 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 import msgspec
 
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.errors import StorageError
 from teachtext.base.files import digest
-
-
-class CheckpointRecord(TypedDict):
-    location: str
-    revision: str
-    files: list[str]
-
-
-class SpecRecord(TypedDict):
-    """A stored spec. Every key is required: a default in place of a lost one would give another address."""
-
-    family: str
-    version: int
-    modality: str
-    checkpoint: CheckpointRecord
-    settings: dict[str, bool | int | float | str | list | dict]
-    base: "SpecRecord | None"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +32,8 @@ class Spec:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.:-]*", self.family):
             raise ValueError(f"{self.family!r} cannot name a family of encoders")
+        if not isinstance(self.settings.get("frames", 1), int):
+            raise ValueError("its frames are not a whole number")
 
     @cached_property
     def key(self) -> str:
@@ -66,9 +51,12 @@ class Spec:
     def from_json(cls, record: Mapping[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
         try:
-            return msgspec.convert(msgspec.convert(record, SpecRecord), cls)
-        except msgspec.ValidationError as error:
+            spec = msgspec.convert(record, cls)
+            if digest(asdict(spec)) != digest(record):  # A default in place of a lost key would be another address.
+                raise ValueError("a key is missing or unknown")
+        except (msgspec.ValidationError, ValueError) as error:
             raise StorageError(
                 f"The stored spec of a feature is damaged ({error}). Restore the dataset, run or bundle from a backup, "
                 "or make it again."
             ) from error
+        return spec

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from teachtext.base.checkpoints import pin_files
 from teachtext.base.errors import EncoderError, InputError
 from teachtext.base.files import text_key, write_record
 from teachtext.base.plugins import remembered
@@ -86,6 +87,21 @@ def test_a_pin_or_a_spec_that_names_a_module_does_not_get_it_imported(name, work
         spec, {video.key: Rows(np.ones((1, 2)), np.zeros(1)) for video in workspace.datasets.load("d").videos}
     )
     assert workspace.extract("d")["features"][f"experts/{name}"]["cached"] == 6
+
+
+def test_own_weights_are_followed_and_changed_ones_refused(workspace, clips, tmp_path, monkeypatch):
+    def resolve(cls, request, context):
+        return cls.make_spec(pin_files(tmp_path, ("net.pt",), context.cache.fingerprints), **cls.settings(context))
+
+    monkeypatch.setattr(plain.Colours, "resolve", classmethod(resolve))
+    (tmp_path / "net.pt").write_text("first")
+    workspace.extract("d", videos=clips.videos, experts=plain.EXPERT)
+    checkpoint = workspace.datasets.pins("d").experts[plain.EXPERT].checkpoint
+    assert checkpoint.folder(workspace.cache.fingerprints) == tmp_path
+    (tmp_path / "net.pt").write_text("the second")
+    with pytest.raises(EncoderError, match="has changed"):
+        checkpoint.folder(workspace.cache.fingerprints)
+    assert workspace.extract("d")["features"][f"experts/{plain.EXPERT}"]["computed"] == 6
 
 
 def test_a_prefix_is_not_taken_for_a_module(workspace, clips, tmp_path, monkeypatch):
