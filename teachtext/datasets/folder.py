@@ -11,8 +11,8 @@ from teachtext.base.errors import InputError
 
 EXTENSIONS = (
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".3gpp", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf"),
-    *(".mpg", ".mpeg", ".mpe", ".m2p", ".vob", ".vro", ".mod", ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".trp", ".wtv"),
-    *(".flv", ".mxf", ".ogv", ".ogm", ".rm", ".rmvb", ".dv", ".nut", ".y4m", ".gif"),
+    *(".mpg", ".mpeg", ".mpe", ".m2p", ".vob", ".vro", ".mod", ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".trp"),
+    *(".flv", ".mxf", ".ogv", ".ogm", ".dv", ".m1v", ".m2v", ".h264", ".h265", ".hevc", ".gif"),
 )
 PHOTOS = (
     *(".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".avif", ".jxl", ".bmp", ".tif", ".tiff"),
@@ -88,6 +88,11 @@ def kind_of(folder: Path, name: str) -> str:
     if lower.endswith(PHOTOS):
         return "photos"
     return "audio" if lower.endswith(AUDIO) else "others"
+
+
+def stem(name: str) -> str:
+    """A video's name without its extension."""
+    return name.rpartition(".")[0] if name.lower().endswith(EXTENSIONS) else name
 
 
 def classify(folder: Path, listing: Listing) -> tuple[list[str], Counter[str]]:

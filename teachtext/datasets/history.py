@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Dataset, Video
-from teachtext.datasets.folder import EXTENSIONS
+from teachtext.datasets.folder import stem
 from teachtext.datasets.names import VideoNames
 
 EMPTY_FILE = text_key("")
@@ -47,6 +47,8 @@ def predecessors(
 
 def with_history(dataset: Dataset, before: Dataset, were: Mapping[str, Video] | None = None) -> Dataset:
     """The dataset with the history of `before`, and what has happened since. `were` is from `predecessors`."""
+    if dataset.videos == before.videos:
+        return replace(dataset, earlier_keys=before.earlier_keys, former=before.former)
     keys = {video.name: video.key for video in dataset.videos if video.split}
     if were is None:
         ids = {posixpath.basename(name): name for name in keys} if "benchmark" in dataset.source else {}
@@ -79,11 +81,6 @@ def retraced(snapshots: Iterable[Dataset]) -> Dataset:
     for snapshot in snapshots:
         latest = with_history(snapshot, latest)
     return latest
-
-
-def stem(name: str) -> str:
-    """A video's name without its extension."""
-    return name.rpartition(".")[0] if name.lower().endswith(EXTENSIONS) else name
 
 
 def _captioned(dataset: Dataset) -> list[Video]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from teachtext.base.errors import InputError, some
-from teachtext.datasets.folder import EXTENSIONS
+from teachtext.datasets.folder import stem
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ class VideoNames:
         forms: dict[Fit, dict[str, list[str]]] = {fit: {} for fit in Fit if self._by_id or fit != Fit.ID}
         for name in sorted(self._names):
             path = _tidy(name)
-            paths = {path, _stem(path)}
+            paths = {path, stem(path)}
             file_names = {posixpath.basename(path) for path in paths} - paths
             for fit, videos_by_form in forms.items():
                 if fit == Fit.ID:
@@ -192,7 +192,7 @@ def _closest(video: str, rivals: dict[str, Match]) -> list[str]:
         return list(rivals)
     best = max(Fit.ID, min(match.fit for match in rivals.values()))
     closest = [reference for reference, match in rivals.items() if match.fit <= best]
-    if best > Fit.ID and len({_stem(rivals[reference].path) for reference in closest}) > 1:
+    if best > Fit.ID and len({stem(rivals[reference].path) for reference in closest}) > 1:
         raise InputError(
             f"{some([repr(reference) for reference in closest])} differ only in letter case, and each could be the "
             f"video {video!r}. Spell the one that you mean as the file does."
@@ -209,17 +209,13 @@ def _form(path: str, fit: Fit) -> str:
     return path
 
 
-def _stem(path: str) -> str:
-    return path.rpartition(".")[0] if path.lower().endswith(EXTENSIONS) else path
-
-
 def _id(path: str) -> str:
     """Downloaders drop the prefixes of ActivityNet and QuerYD, and add an extension to the one that DiDeMo has."""
-    return re.sub(r"^(v_|video-)(?=[\w-]{11}$)", "", _stem(_stem(path)).rstrip("."))
+    return re.sub(r"^(v_|video-)(?=[\w-]{11}$)", "", stem(stem(path)).rstrip("."))
 
 
 def _tidy(path: str) -> str:
     """One spelling for the ways in which systems write a path: backslashes, "./", decomposed accents, and ".MP4"."""
     path = posixpath.normpath(unicodedata.normalize("NFC", path.replace("\\", "/")))
-    stem = _stem(path)
-    return stem + path[len(stem) :].lower()
+    start = stem(path)
+    return start + path[len(start) :].lower()

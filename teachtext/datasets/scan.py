@@ -11,7 +11,8 @@ from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import benchmark_named
 from teachtext.datasets.captions import CaptionRow, read_captions
 from teachtext.datasets.dataset import Caption, Dataset, Video, video_folders
-from teachtext.datasets.history import predecessors, stem, with_history
+from teachtext.datasets.folder import stem
+from teachtext.datasets.history import predecessors, with_history
 from teachtext.datasets.inventory import MOUNTS, Inventory, Survey
 from teachtext.datasets.names import VideoNames
 from teachtext.datasets.splits import assign_splits
@@ -152,7 +153,11 @@ def assemble(
     if unmatched:
         log.warning("Captions were left out for %d videos that are missing: %s", len(unmatched), some(unmatched, 20))
     left_out = [row for row in rows if not (row.text and found[row.video])]
-    rows = [CaptionRow(video, *row[1:]) for row in rows if row.text and (video := found[row.video])]
+    rows = [
+        row if video == row.video else CaptionRow(video, *row[1:])
+        for row in rows
+        if row.text and (video := found[row.video])
+    ]
 
     lost = [video for video in _lost(left_out, source, before) if video not in keys]
     missing += len({row.video for row in left_out if row.split == "test"}) + len(lost)

@@ -17,7 +17,8 @@ from teachtext.exchange.staging import Item
 
 def ids_by_video(dataset: Dataset, entries: Mapping[str, Entry]) -> dict[str, str]:
     """The id that the source has for each video that it knows, by the video's name."""
-    known = VideoNames(dataset.source.get("videos", ""), (video.name for video in dataset.videos), ids=True)
+    added = dict(dataset.folders)
+    known = VideoNames(added.pop("", ""), (video.name for video in dataset.videos), ids=True, added=added)
     found: dict[str, str] = {}
     for source_id, video in known.resolve_all(entries).items():
         if video and found.setdefault(video, source_id) != source_id:

@@ -1,17 +1,20 @@
 """Bring the cache up to date for a dataset."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from teachtext.base.errors import InputError, StorageError
+from teachtext.base.errors import InputError, StorageError, some
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.history import with_history, without_earlier_keys
 from teachtext.pipeline.plan import Plan
 from teachtext.store.cache import Cache
+
+log = logging.getLogger(__name__)
 
 VIDEOS_PER_TASK = 1024
 CAPTIONS_PER_TASK = 16384
@@ -59,6 +62,16 @@ def compute_missing(plan: Plan, compute: Compute, workspace: Path) -> dict[str, 
             "They must see the cache at that same path. If they do, run this again."
         )
     return failed
+
+
+def announce_unimported(plan: Plan) -> None:
+    """Name the videos that lack an imported feature, as a converted file does. No encoder can make up for it."""
+    for name, spec in plan.pins.experts.items():
+        if spec.is_imported and (missing := plan.features[spec.key].missing(plan.videos)):
+            videos = some([plan.videos[key] for key in missing])
+            log.warning(
+                "%s was imported, and lacks %d new or changed videos: %s. Import it again.", name, len(missing), videos
+            )
 
 
 def mark_unread(catalog: Catalog, dataset: str, keys: Collection[str]) -> None:

@@ -22,7 +22,7 @@ from teachtext.embeddings.tuned.options import Tuned, Tuning, TuningOptions
 from teachtext.experts.registry import DEFAULT_EXPERT, EXPERTS
 from teachtext.pipeline.disk import announce_disk
 from teachtext.pipeline.download import Download, download, new_spec
-from teachtext.pipeline.extract import compute_missing, mark_unread, without_undecodable_past
+from teachtext.pipeline.extract import announce_unimported, compute_missing, mark_unread, without_undecodable_past
 from teachtext.pipeline.pending import PinChange
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
@@ -110,6 +110,7 @@ class Features(Base):
         with change.applied(pins, named=[*experts, *map(feature_name, text)], alone=alone):
             plan = Plan(found, to_compute, self.cache, part, retry_failed)
             disk = announce_disk(plan, refuse=True)
+            announce_unimported(plan)
             failed = compute_missing(plan, where, self.path)
             if failed and alone:
                 unread = plan.unstored() - {found.inventory.keys[name] for name in found.inventory.away}

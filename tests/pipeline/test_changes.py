@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -138,6 +139,15 @@ def test_downloads_that_once_were_the_same_error_page_are_not_copies(workspace, 
     shutil.copytree(whole, clips.videos, dirs_exist_ok=True)
     workspace.extract("d")
     assert len(workspace.datasets.load("d").training_clips()) == 4
+
+
+def test_a_converted_video_is_named_if_it_loses_an_imported_feature(workspace, first, clips, tmp_path, caplog):
+    np.savez(tmp_path / "outside.npz", red=np.ones((1, 2)))
+    workspace.import_("d", tmp_path / "outside.npz")
+    (clips.videos / "red.mp4").unlink()
+    tiny.write_video(clips.videos / "red.mkv")
+    workspace.extract("d")
+    assert "outside was imported, and lacks 1 new or changed videos: red.mkv" in caplog.text
 
 
 def test_extract_prints_its_splits_and_what_it_skipped(workspace, first, clips, tmp_path):

@@ -87,7 +87,8 @@ def counts(result, state):
 
 
 def assert_a_rerun_computes_only_what_is_missing(jobs):
-    missing = counts(jobs.workspace.status("d")["datasets"][0], "missing")
+    (status,) = jobs.workspace.status("d")["datasets"]
+    missing = [own["missing"] for own in (status["features"] | status["pending"]).values()]
     jobs.log.unlink(missing_ok=True)
     assert counts(jobs.finish(jobs.start("extract", "d")), "computed") == missing
     assert [len(jobs.events("frame")) // 2, len(jobs.events("caption"))] == missing
