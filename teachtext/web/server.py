@@ -16,6 +16,7 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import FileWrapper
 
+from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError, MissingFeaturesError, TeachTextError
 from teachtext.datasets.dataset import Dataset
 from teachtext.media.playback import PIECE_SECONDS, PIECE_TYPE, Footage, footage
@@ -77,6 +78,7 @@ class Site:
         dataset = self.library.dataset()
         return {"dataset": dataset.name, "videos": len(dataset.videos), "runs": self.runs()}
 
+    @explain_gpu_memory()
     def search(self) -> dict[str, Any]:
         query, top = checked_query(request.args.get("q", "")), request.args.get("top", "10")
         if not (top.isdecimal() and len(top) < 9 and 1 <= int(top) <= MOST_RESULTS):
