@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from benchmarks.timing import report, timed
-from teachtext.train.metrics import rank
+from teachtext.evaluate.metrics import rank
 
 VIDEOS, CAPTIONS_EACH = 2990, 20
 

@@ -10,7 +10,7 @@ import click
 from benchmarks.inputs import fill
 from benchmarks.timing import record, report, whole_command
 from teachtext import Workspace
-from teachtext.train.recipes import CE_PLUS_EXPERTS, TEACHERS
+from teachtext.experiments.recipes import CE_PLUS_EXPERTS, TEACHERS
 
 AUTHORS_SECONDS = 59 * 60  # Their steps alone on an H100, extrapolated from the time of one.
 SHAPES = [("picture", 2048, 1)] * 2 + [

@@ -12,15 +12,15 @@ from benchmarks.plain_ce import PlainCE
 from benchmarks.timing import median_seconds, report
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.devices import choose_device
+from teachtext.batches.inputs import Architecture, Input
+from teachtext.batches.loader import Examples, Gallery, Queries
+from teachtext.batches.tensors import Memory, Ragged
+from teachtext.models import build_model
+from teachtext.models.embedded import Embedded
 from teachtext.store.spec import Spec
-from teachtext.train.architecture import Architecture, Input
 from teachtext.train.config import TrainConfig
-from teachtext.train.data import Examples, Gallery, Queries
 from teachtext.train.losses import max_margin
-from teachtext.train.models import build_model
-from teachtext.train.scoring import Embedded
 from teachtext.train.step import Step
-from teachtext.train.tensors import Memory, Ragged
 
 VIDEOS, WIDTH = 1024, 768
 AUTHORS_SECONDS = 0.0896

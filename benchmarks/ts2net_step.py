@@ -16,16 +16,16 @@ from benchmarks.inputs import write_video
 from benchmarks.timing import median_seconds, report, require_same
 from teachtext import Workspace
 from teachtext.base.devices import choose_device
+from teachtext.batches.loader import Loader
+from teachtext.batches.tensors import Memory, Padded
+from teachtext.experiments.recipes import recipe_named
 from teachtext.media.decode import decode
 from teachtext.media.requests import FrameRequest
-from teachtext.train.choose import Chooser
+from teachtext.models import build_model
+from teachtext.models.features import Chooser
 from teachtext.train.config import TrainConfig
-from teachtext.train.data import Loader
 from teachtext.train.losses import info_nce
-from teachtext.train.models import build_model
-from teachtext.train.recipes import recipe_named
 from teachtext.train.step import Step
-from teachtext.train.tensors import Memory, Padded
 from tests import tiny
 
 FRAMES = 12

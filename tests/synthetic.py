@@ -1,14 +1,19 @@
 """A dataset whose features are written straight into the cache, for tests of stage two."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
+import torch
 
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.files import text_key
+from teachtext.batches.inputs import Inputs
 from teachtext.datasets.dataset import Caption, Dataset, Video
+from teachtext.models.architecture import Architecture
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
+from teachtext.train.losses.base import Batch, Encoded
 
 QUICK = {
     "model": "ce+",
@@ -25,6 +30,17 @@ TEXTS = {"words": ("tokens", 8), "pieces": ("tokens", 14), "look": ("sentence", 
 
 def spec(name, modality="picture"):
     return Spec(family="synthetic", version=1, modality=modality, checkpoint=Checkpoint(location=name, revision=name))
+
+
+def build(model, texts, experts, **options):
+    return Architecture(model=model, inputs=Inputs(texts, experts), options=options).build()
+
+
+def batch_of(scores, scale=1.0, teachers=(), present=()):
+    """A batch with no overlapping clips, whose teachers give these scores."""
+    scorers = [SimpleNamespace(score=lambda text, video, own=own: own) for own in teachers]
+    encoded = [Encoded(scorer, (), (), has) for scorer, has in zip(scorers, present, strict=True)]
+    return Batch(scores, ~torch.eye(len(scores), dtype=torch.bool), scale, None, encoded)
 
 
 def fill(workspace, name="toy", train=60, val=12, test=20, hub=0):

@@ -9,7 +9,7 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
@@ -26,7 +26,7 @@ FORMATS = {
     "download": 1,
     "workspace": 1,
     "dataset": 1,
-    "run": 1,
+    "run": 2,
     "index": 1,
     "bundle": 2,
 }
@@ -37,6 +37,7 @@ KEY = "[0-9a-f]{32}"
 UNIQUE = "[0-9a-f]+-[0-9a-f]{8}"
 
 Record = TypeVar("Record")
+Migration = Callable[[dict[str, Any]], dict[str, Any]]  # From an older format to the present one.
 
 
 def text_key(text: str) -> str:
@@ -118,19 +119,22 @@ def write_record(path: Path, kind: str, record: dict[str, Any], indent: int | No
 @overload
 def read_record(path: Path, kind: str) -> dict[str, Any]: ...
 @overload
-def read_record(path: Path, kind: str, shape: type[Record], remedy: str = ...) -> Record: ...
+def read_record(
+    path: Path, kind: str, shape: type[Record], remedy: str = ..., migrate: Migration | None = ...
+) -> Record: ...
 def read_record(
     path: Path,
     kind: str,
     shape: Any = dict,
     remedy: str = "Restore it from a backup, or delete it.",
+    migrate: Migration | None = None,
 ) -> Any:
     """Read what `write_record` stored, and check it against `shape`: a dataclass, a TypedDict or the like."""
     try:
         # msgspec's own parser refuses the lone surrogates that stand for undecodable bytes in a file's name.
         record = json.loads(path.read_bytes())
-        check_format(int(record.pop("format")), kind, path)
-        return msgspec.convert(record, shape)
+        check_format(version := int(record.pop("format")), kind, path)
+        return msgspec.convert(migrate(record) if migrate and version < FORMATS[kind] else record, shape)
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, msgspec.ValidationError) as error:
         raise StorageError(f"{path} is damaged ({error}). {remedy}") from error
 

@@ -1,7 +1,8 @@
 """Options as dataclasses. msgspec checks their values, and the command line builds its flags and help from them."""
 
 import math
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Callable, Mapping
 from dataclasses import field, fields
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -11,6 +12,8 @@ import msgspec
 from teachtext.base.errors import InputError
 
 Options = TypeVar("Options")
+
+_type_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def option(default: Any, help: str, **limits: float) -> Any:
@@ -27,10 +30,9 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-@cache
 def settable(cls: type) -> dict[str, Any]:
     """The type of each option that a user can set."""
-    types = get_type_hints(cls)
+    types = _type_hints(cls)
     return {spec.name: types[spec.name] for spec in fields(cls) if not spec.metadata.get("derived")}
 
 
@@ -47,7 +49,7 @@ def parse(cls: type[Options], values: Mapping[str, Any]) -> Options:
 
 def pick(cls: type[Options], values: Mapping[str, Any]) -> Options:
     """Build a dataclass from those of the values that it has fields for."""
-    types, taken = get_type_hints(cls), {}
+    types, taken = _type_hints(cls), {}
     for spec in fields(cls):  # type: ignore[arg-type]
         if (value := values.get(spec.name)) is not None:
             taken[spec.name] = checked(spec.name, value, types[spec.name], **spec.metadata.get("limits", {}))
@@ -67,4 +69,4 @@ def checked(name: str, value: Any, kind: Any, **limits: Any) -> Any:
         return msgspec.convert(value, Annotated[kind, msgspec.Meta(**limits)] if limits else kind, strict=False)
     except msgspec.ValidationError as error:
         remedy = f"Use one of {', '.join(choices_of(kind))}" if choices_of(kind) else str(error).replace("`", "")
-        raise InputError(f"{flag(name)} is {value!r}. {remedy}.") from error
+        raise InputError(f"{flag(name)} is {reprlib.repr(value)}. {remedy}.") from error

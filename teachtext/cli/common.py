@@ -5,7 +5,7 @@ import json
 import logging
 import signal
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -61,7 +61,10 @@ def _slurm_settings(context: click.Context, parameter: click.Parameter, wanted: 
 
 
 def command(
-    show: Callable[..., str], name: str | None = None, status: Callable[[Any], int] = lambda result: 0
+    show: Callable[..., str],
+    name: str | None = None,
+    status: Callable[[Any], int] = lambda result: 0,
+    cls: type[click.Command] = click.Command,
 ) -> Callable[[Callable[..., Any]], click.Command]:
     """Make a command of `function(workspace, **options)`. Its result is printed by `show`, or as JSON.
 
@@ -89,7 +92,7 @@ def command(
             click.echo(json.dumps(result, indent=2) if as_json or style == ["json"] else show(result, *style))
             click.get_current_context().exit(status(result))
 
-        built = click.command(name)(run)
+        built = click.command(name, cls)(run)
         built.params += [
             click.Option(["--workspace"], metavar="DIR", help="Default: $TEACHTEXT_WORKSPACE, or ./workspace."),
             click.Option(["--cache"], metavar="DIR", help="Default: $TEACHTEXT_CACHE, or cache/ in the workspace."),
@@ -111,6 +114,21 @@ def command(
     return decorate
 
 
+class LateOptions(click.Command):
+    """A command with options that are slow to find. They are added only once it is called."""
+
+    def late_options(self, context: click.Context, arguments: list[str]) -> list[click.Option]:
+        raise NotImplementedError
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        context.meta["teachtext.late"] = self.late_options(context, arguments)
+        return super().parse_args(context, arguments)
+
+    def get_params(self, context: click.Context) -> list[click.Parameter]:
+        *own, help_option = super().get_params(context)
+        return [*own, *context.meta.get("teachtext.late", ()), help_option]
+
+
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(printable(record.getMessage()), err=True)
@@ -124,38 +142,62 @@ def _open(workspace: str | None, cache: str | None, plugins: list[str]) -> "Work
     return Workspace(workspace, cache, plugins=",".join(plugins))
 
 
+def config_values(path: str, command: str) -> dict[str, Any]:
+    """What a file sets for a command, by the options' names in Python."""
+    settings = _load_config(path)
+    table = settings.get(command)
+    values = settings | (table if isinstance(table, dict) else {})
+    return {key.replace("-", "_"): value for key, value in values.items() if not isinstance(value, dict)}
+
+
+def _load_config(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_input(user_path(path), "a config file", CONFIG_BYTES).decode("utf-8-sig"))
+    except InputError as error:
+        raise click.BadParameter(printable(str(error)), param_hint="--config") from error
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"{path} is not valid TOML in UTF-8: {error}", param_hint="--config") from error
+
+
 def _read_config(context: click.Context, parameter: click.Parameter, path: str | None) -> None:
     """Top-level keys serve every command that has them; a table such as [train] serves that command."""
     if path is None:
         return
-    try:
-        settings = tomllib.loads(read_input(user_path(path), "a config file", CONFIG_BYTES).decode("utf-8-sig"))
-    except InputError as error:
-        raise click.BadParameter(printable(str(error))) from error
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"{path} is not valid TOML in UTF-8: {error}") from error
-    group = context.find_root().command
-    assert isinstance(group, click.Group)
-    options = {name: _options(subcommand) for name, subcommand in group.commands.items()}
+    settings, root = _load_config(path), context.find_root()
+    assert isinstance(root.command, click.Group)
+    commands = root.command.commands
     if isinstance(settings.get("slurm"), dict):
         context.meta["teachtext.slurm"] = settings.pop("slurm")
-    tables = {name: settings.pop(name) for name in options if isinstance(settings.get(name), dict)}
+    tables = {name: settings.pop(name) for name in commands if isinstance(settings.get(name), dict)}
+    ours = _options(context.command.get_params(context))
     for table, values in {"": settings, **tables}.items():
-        for key in values:
-            if not any(key.replace("_", "-") in options[name] for name in ([table] if table else options)):
-                raise click.BadParameter(f"{path} sets {key!r}, which is no option of teachtext {table}".strip())
-    name = context.find_root().invoked_subcommand or ""
-    command_options = _options(context.command)
+        takers = [commands[table]] if table else list(commands.values())
+        if table and isinstance(takers[0], LateOptions) and takers[0] is not context.command:
+            continue  # That command checks its own table.
+        known = {name for taker in takers for name in _options(_params(taker))}
+        if context.command in takers:
+            known.update(ours)
+        unknown = [key for key in values if key.replace("-", "_") not in known]
+        for taker in takers:
+            if unknown and isinstance(taker, LateOptions):
+                late = _options(taker.late_options(context, ["--config", path]))
+                unknown = [key for key in unknown if key.replace("-", "_") not in late]
+        if unknown:
+            raise click.BadParameter(f"{path} sets {unknown[0]!r}, which is no option of teachtext {table}".strip())
     context.default_map = {}
-    for key, value in [*settings.items(), *tables.get(name, {}).items()]:
-        if option := command_options.get(key.replace("_", "-")):
-            values = list(map(str, value if isinstance(value, list) else [value]))
-            context.default_map[option.name] = values if option.multiple else ",".join(values)
+    for key, value in config_values(path, root.invoked_subcommand or "").items():
+        if option := ours.get(key):
+            texts = list(map(str, value if isinstance(value, list) else [value]))
+            context.default_map[option.name] = texts if option.multiple else ",".join(texts)
 
 
-def _options(command: click.Command) -> dict[str, click.Option]:
+def _params(command: click.Command) -> list[click.Parameter]:
     if isinstance(command, click.Group):
-        return {
-            flag: option for subcommand in command.commands.values() for flag, option in _options(subcommand).items()
-        }
-    return {option.opts[0].lstrip("-"): option for option in command.params if isinstance(option, click.Option)}
+        return [parameter for subcommand in command.commands.values() for parameter in subcommand.params]
+    return command.params
+
+
+def _options(parameters: Sequence[click.Parameter]) -> dict[str, click.Option]:
+    """By the names of their flags."""
+    options = (option for option in parameters if isinstance(option, click.Option))
+    return {option.opts[0].lstrip("-").replace("-", "_"): option for option in options}

@@ -1,46 +1,20 @@
 """The commands of stage two."""
 
 from collections.abc import Callable
-from dataclasses import Field, fields
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from teachtext.base.options import flag
 from teachtext.cli.common import command, compute_options, device_option, list_option, path_option
 from teachtext.cli.results import FORMATS, show_evaluation
 from teachtext.cli.tables import printable, show_runs
+from teachtext.cli.training_options import TrainingCommand
 from teachtext.embeddings.tuned.options import Tuning
-from teachtext.train.config import DISTILL_WEIGHTS, MODELS, STUDENT_OPTIONS, TrainConfig, flag
 
 if TYPE_CHECKING:
     from teachtext.workspace import Workspace
-
-
-def config_options(student: bool) -> Callable[..., Any]:
-    """An option for each field of TrainConfig that only students have, or for each of the others."""
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for field in reversed([field for field in fields(TrainConfig) if (field.name in STUDENT_OPTIONS) == student]):
-            name, kind, choices = flag(field.name), type(field.default), field.metadata.get("choices")
-            function = click.option(
-                f"{name}/--no-{name[2:]}" if kind is bool else name,
-                type=click.Choice(choices, case_sensitive=False) if choices else str if kind is tuple else kind,
-                default=None,
-                help=f"{field.metadata['help']}  [default: {_defaults(field)}]",
-            )(function)
-        return function
-
-    return decorate
-
-
-def _defaults(field: Field) -> str:
-    if field.name == "model":
-        return "aligned where the features admit it, else ce+"
-    if field.name == "distill_weight":
-        weights = ", ".join(f"{name} {weight:g}" for name, weight in DISTILL_WEIGHTS.items())
-        return "1 beside max-margin; else " + weights
-    others = [f"{model} {defaults[field.name]}" for model, defaults in MODELS.items() if field.name in defaults]
-    return "; ".join([str(field.default).strip("()").replace(" ", ""), *others]).lower()
 
 
 def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,23 +27,22 @@ def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--recipe", metavar="BENCHMARK/MODEL", help="A paper's settings, such as msrvtt/tt-ce+."),
         click.option("--seeds", type=int, help="Train this many seeds side by side, as RUN-seed0, RUN-seed1, ..."),
     ]
-    for option in reversed([*options, config_options(student=False), compute_options]):
+    for option in reversed([*options, compute_options]):
         function = option(function)
     return function
 
 
-@command(show_runs)
+@command(show_runs, cls=TrainingCommand)
 @training_options
 def train(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Train a model on a dataset's cached features."""
     return workspace.train(dataset, **options)
 
 
-@command(show_runs)
+@command(show_runs, cls=TrainingCommand)
 @list_option("--teachers", "Runs, text embeddings or zero-shot. Default: all but runs.")
-@click.option("--teacher-model", type=click.Choice(list(MODELS), case_sensitive=False), help="Default: the student's.")
+@click.option("--teacher-model", metavar="NAME", help="Default: the student's.")
 @list_option("--teacher-experts", "Default: the student's. Giving them more is TeachVideo.")
-@config_options(student=True)
 @training_options
 def distill(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Train a student that learns from teachers (TeachText).

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from teachtext.train.results import Figure
+from teachtext.report.table import Figure
 
 
 def printable(text: str) -> str:
@@ -14,18 +14,14 @@ def printable(text: str) -> str:
     )
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Aligned columns: numbers to the right with one decimal, text to the left."""
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]], style: str = "plain") -> str:
+    """Aligned columns: numbers to the right with one decimal, text to the left. `style` is one of tabulate's."""
+    from tabulate import tabulate
+
     cells = [[f"{cell:.1f}" if isinstance(cell, float) else printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-    sides = [
-        ">" if any(isinstance(row[index], int | float | Figure) for row in rows) else "<"
-        for index in range(len(header))
-    ]
-    return "\n".join(
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
-        for row in (header, *cells)
-    )
+    numeric = [any(isinstance(cell, int | float | Figure) for cell in column) for column in zip(*rows, strict=True)]
+    sides = ["right" if is_numeric else "left" for is_numeric in numeric]
+    return tabulate(cells, header, style, disable_numparse=True, colalign=sides, preserve_whitespace=True)
 
 
 def show_failures(failures: list[dict[str, Any]]) -> list[str]:

@@ -1,13 +1,12 @@
 """Where work runs, as the user chose it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 from teachtext.base.devices import gpu_count
 from teachtext.base.errors import InputError
-
-PRECISIONS = ("auto", "float32", "float16", "bfloat16")
+from teachtext.base.options import pick, settable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,14 +17,12 @@ class Compute:
     """
 
     device: str = "auto"
-    precision: str = "auto"
+    precision: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     workers: int | None = None
     scheduler: str | None = None
     slurm: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        if self.precision not in PRECISIONS:
-            raise InputError(f"There is no precision {self.precision!r}. Use one of: {', '.join(PRECISIONS)}.")
         if self.workers is not None and self.workers < 1:
             raise InputError(f"--workers is {self.workers}. Use at least 1.")
         if sum(choice is not None for choice in (self.workers, self.scheduler, self.slurm)) > 1:
@@ -34,7 +31,7 @@ class Compute:
     @classmethod
     def take(cls, options: dict[str, Any]) -> Self:
         """Build from keyword options, and remove those that it used."""
-        return cls(**{field.name: options.pop(field.name) for field in fields(cls) if field.name in options})
+        return pick(cls, {name: options.pop(name) for name in settable(cls) if name in options})
 
     def local_workers(self) -> int:
         """How many workers run on this machine: none if they are a scheduler's or SLURM's."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from teachtext.datasets.dataset import Clip
-from teachtext.train.config import STUDENT_OPTIONS, flag
-from teachtext.train.evaluate import Evaluation
-from teachtext.train.runs import Run
+from teachtext.experiments.evaluation import Evaluation
+from teachtext.experiments.identity import stored_differences
+from teachtext.experiments.runs import Run
 
 ALONE_SHOWN = 4
 CHANGES_SHOWN = 8
@@ -78,19 +78,15 @@ def changes(baseline: Evaluation, student: Evaluation) -> Changes:
 
 def untaught(student: Run, runs: Iterable[Run]) -> Run | None:
     """The run without teachers that has the student's model and data, and the most of its options."""
-    alike = [
-        run
-        for run in runs
-        if run.finished and not run.teachers and (run.architecture, run.data) == (student.architecture, student.data)
-    ]
+    ours = student.architecture.model, student.architecture.inputs, student.data
+    untaught_runs = (run for run in runs if run.finished and not run.teachers)
+    alike = [run for run in untaught_runs if (run.architecture.model, run.architecture.inputs, run.data) == ours]
     return min(alike, key=lambda run: len(differences(run, student)), default=None)
 
 
 def differences(baseline: Run, student: Run) -> list[str]:
     """What tells two runs apart, besides the teaching."""
-    ours, theirs = student.traits(), baseline.traits()
-    taught = {"--teachers", *map(flag, STUDENT_OPTIONS)}
-    return [name for name in ours if name not in taught and ours[name] != theirs.get(name)]
+    return [name for name in stored_differences(student, baseline) if name != "--teachers"]
 
 
 def run_of(evaluation: Evaluation) -> Run:

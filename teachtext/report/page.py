@@ -10,15 +10,15 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from teachtext.datasets.dataset import Dataset
+from teachtext.experiments.evaluation import Evaluation
+from teachtext.experiments.runs import Run
 from teachtext.media.playback import footage
 from teachtext.media.timeline import BadVideoError
 from teachtext.report import charts
 from teachtext.report.charts import Chart, Line, chart
 from teachtext.report.findings import Changes, Overlap, run_of
+from teachtext.report.table import DIRECTIONS, cells, rows_of, too_few_videos
 from teachtext.search.video_files import NoVideoFileError, VideoFiles
-from teachtext.train.evaluate import Evaluation
-from teachtext.train.results import DIRECTIONS, cells, rows_of
-from teachtext.train.runs import Run
 
 THUMBNAIL_SIDE = 288
 MOST_POINTS = 400
@@ -55,8 +55,9 @@ def render(
     rows = list(rows_of(results))
     return environment.get_template("report.html").render(
         results=results,
+        warning=too_few_videos(results),
         dataset=evaluations[0].dataset,
-        tables={title: cells(rows, way, counts=False) for way, title in DIRECTIONS.items()},
+        tables={title: cells(rows, way, all_counts=False) for way, title in DIRECTIONS.items()},
         recall=[_recall(evaluations, way, title) for way, title in DIRECTIONS.items()],
         curves=list(filter(None, _curves([run_of(evaluation) for evaluation in evaluations]))),
         studies=studies,

@@ -20,12 +20,11 @@ from torch import Tensor
 from teachtext.base.errors import InputError, MissingFeaturesError, StorageError, some
 from teachtext.base.files import UNIQUE, unique_name, visible
 from teachtext.base.progress import progress_bar
-from teachtext.datasets.dataset import Clip, Dataset, Video
-from teachtext.search.model import Model
+from teachtext.batches.loader import Loader
+from teachtext.datasets.dataset import Dataset, Video
+from teachtext.retriever import Retriever
 from teachtext.search.segment import SEGMENT_NAME, IndexSegment
 from teachtext.search.views import embedded_parts
-from teachtext.store.cache import Feature
-from teachtext.train.data import Loader
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +53,10 @@ def index_paths(folder: Path) -> list[Path]:
     return visible(folder, SEGMENT_NAME)
 
 
-def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) -> Index:
+def updated(folder: Path, retriever: Retriever, dataset: Dataset, slack: float = SLACK) -> Index:
     """The index in `folder`, after embedding the videos that it lacks. Where it cannot be written, it is in memory."""
     lacking = {video.key: video for video in dataset.videos if video.key}
-    opened = {path: IndexSegment.open(path, model) for path in index_paths(folder)}
+    opened = {path: IndexSegment.open(path, retriever) for path in index_paths(folder)}
     kept = {}
     for path, segment in opened.items():
         if segment and len(live := lacking.keys() & segment.keys) >= (1 - slack) * len(segment.keys):
@@ -65,12 +64,15 @@ def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) 
             for key in live:
                 del lacking[key]
     small = [path for path, segment in kept.items() if segment.size < SMALL_BYTES]
-    merged = [IndexSegment.joined([kept.pop(path).tensors for path in small], model)] if len(small) > MOST_SMALL else []
-    segments, unusable = [*kept.values(), *_store(folder, model, iter(merged))], {""}
+    merged = (
+        [IndexSegment.joined([kept.pop(path).tensors for path in small], retriever)] if len(small) > MOST_SMALL else []
+    )
+    segments, unusable = [*kept.values(), *_store(folder, retriever, iter(merged))], {""}
     if lacking:
-        features, usable = _usable(model, dataset, list(lacking.values()), needed=not segments)
+        loader = retriever.loader(dataset.name)
+        usable = _usable(loader, list(lacking.values()), needed=not segments)
         unusable |= lacking.keys() - {video.key for video in usable}
-        segments += _store(folder, model, _embed(model, features, usable))
+        segments += _store(folder, retriever, _embed(retriever, loader, usable))
     retire([path for path in opened if path not in kept], folder)
     if left_out := [video.name for video in dataset.videos if video.key in unusable]:
         log.warning(
@@ -82,51 +84,43 @@ def updated(folder: Path, model: Model, dataset: Dataset, slack: float = SLACK) 
     return Index(segments, left_out)
 
 
-def _usable(model: Model, dataset: Dataset, videos: Sequence[Video], needed: bool) -> tuple[list[Feature], list[Video]]:
-    """The experts' features, and the videos that failed for none of them and have rows of some.
-
-    Videos that wait for extract are an error only if they are `needed` to have anything to search.
-    """
-    loader = Loader(model.cache, model.architecture, model.memory, dataset.name, model.run)
-    features, keys = loader.features, [video.key for video in videos]
-    missing = {key for feature in features for key in feature.missing(keys)}
-    unusable = missing.union(*(feature.failed for feature in features))
-    usable = [video for video in videos if video.key not in unusable and any(f.lengths[video.key] for f in features)]
+def _usable(loader: Loader, videos: Sequence[Video], needed: bool) -> list[Video]:
+    """Videos that wait for extract are an error only if they are `needed` to have anything to search."""
+    usable = [video for video in videos if loader.usable(video.key)]
     try:
-        if missing:
-            loader.gallery([Clip(video) for video in videos if video.key in missing])  # Raises, and says what to run.
+        loader.require(videos)
     except MissingFeaturesError as error:
         if needed and not usable:
             raise
         log.warning("%s", error)
-    return features, usable
+    return usable
 
 
-def _embed(model: Model, features: list[Feature], videos: list[Video]) -> Iterator[IndexSegment]:
+def _embed(retriever: Retriever, loader: Loader, videos: list[Video]) -> Iterator[IndexSegment]:
     parts: list[dict[str, Tensor]] = []
     size, began = 0, time.monotonic()
     with progress_bar("indexing", len(videos), "video") as bar:
-        for part in embedded_parts(model, features, videos):
+        for part in embedded_parts(retriever.model, loader, videos):
             parts.append(part)
             size += sum(tensor.nbytes for tensor in part.values())
             bar.update(len(part["keys"]))
             if size >= SEGMENT_BYTES or time.monotonic() - began > SAVE_SECONDS:
-                yield IndexSegment.joined(parts, model)
+                yield IndexSegment.joined(parts, retriever)
                 parts, size, began = [], 0, time.monotonic()
         if parts:
-            yield IndexSegment.joined(parts, model)
+            yield IndexSegment.joined(parts, retriever)
 
 
-def _store(folder: Path, model: Model, segments: Iterator[IndexSegment]) -> Iterator[IndexSegment]:
+def _store(folder: Path, retriever: Retriever, segments: Iterator[IndexSegment]) -> Iterator[IndexSegment]:
     for segment in segments:
         try:
-            path = segment.save(folder, model)
+            path = segment.save(folder, retriever)
         except (OSError, StorageError) as error:
             log.warning("The index cannot be saved (%s), so the next search will embed these videos again.", error)
             yield segment
             yield from segments
         else:
-            yield IndexSegment.open(path, model) or segment  # Mapped, it needs no memory of its own.
+            yield IndexSegment.open(path, retriever) or segment  # Mapped, it needs no memory of its own.
 
 
 def retire(paths: list[Path], folder: Path) -> None:

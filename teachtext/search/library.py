@@ -3,26 +3,27 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from teachtext.base.errors import InputError, MissingFeaturesError
-from teachtext.base.files import visible
-from teachtext.base.fingerprints import stamp_of
+from teachtext.base.errors import InputError, MissingFeaturesError, StorageError
+from teachtext.base.files import digest, visible
+from teachtext.base.fingerprints import fingerprint, stamp_of
+from teachtext.batches.tensors import Memory
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
+from teachtext.experiments.evaluation import retriever_of
+from teachtext.experiments.runs import Runs
+from teachtext.models import ZERO_SHOT
+from teachtext.models.features import Features
+from teachtext.retriever import BANK, WEIGHTS, Retriever
 from teachtext.search.bundle import Bundle, open_bundle
 from teachtext.search.index import SLACK, retire_all, updated
-from teachtext.search.model import Model
 from teachtext.search.searcher import Searcher
 from teachtext.store.cache import Cache, segment_paths
-from teachtext.train.choose import Chooser
-from teachtext.train.config import ZERO_SHOT, TrainConfig
-from teachtext.train.runs import Runs
-from teachtext.train.tensors import Memory
 
 ZERO_SHOT_FOLDER = "@zero-shot"  # No run can have this name.
 MOST_LOADED = 4
@@ -45,7 +46,7 @@ class Library(ABC):
         """The models to offer."""
 
     @abstractmethod
-    def model(self, run: str | None) -> Model:
+    def retriever(self, run: str | None) -> Retriever:
         """As it is now. It is the same object for as long as it does not change."""
 
     @abstractmethod
@@ -58,7 +59,7 @@ class _Loaded:
     """A model with the state of its files, and its searcher with the cache's segments that it has seen."""
 
     state: Any
-    model: Model
+    retriever: Retriever
     searcher: Searcher | None = None
     segments: list[list[Path]] | None = None
 
@@ -86,27 +87,29 @@ class DatasetLibrary(Library):
     def runs(self) -> list[str | None]:
         trained = [
             run.name
-            for run in self._runs.all()
+            for run in self._runs.all(quietly=True)
             if run.dataset == self.name
             and run.finished
-            and not any(text.spec.is_imported for text in run.architecture.texts)
+            and not any(text.spec.is_imported for text in run.architecture.inputs.texts)
         ]
         return [*([None] if self._catalog.pins(self.name).aligned() or not trained else []), *trained]
 
-    def model(self, run: str | None) -> Model:
+    def retriever(self, run: str | None) -> Retriever:
         state, loaded = self._model_state(run), self._loaded.pop(run, None)
         if not loaded or loaded.state != state:
             loaded = _Loaded(state, self._zero_shot(state) if run is None else self._trained(run))
         self._loaded[run] = loaded
         if len(self._loaded) > MOST_LOADED:
             del self._loaded[next(iter(self._loaded))]  # The one that was used longest ago.
-        return self._loaded[run].model
+        return self._loaded[run].retriever
 
     def searcher(self, run: str | None) -> Searcher:
-        dataset, model = self.dataset(), self.model(run)
+        dataset, retriever = self.dataset(), self.retriever(run)
         loaded = self._loaded[run]
         # A video that was left out may have been repaired, which shows only in the cache.
-        segments = [segment_paths(self._cache.feature_folder(expert.spec)) for expert in model.architecture.experts]
+        segments = [
+            segment_paths(self._cache.feature_folder(expert.spec)) for expert in retriever.architecture.inputs.experts
+        ]
         before = loaded.searcher
         if (
             before
@@ -115,40 +118,47 @@ class DatasetLibrary(Library):
             and (loaded.segments == segments or not before.index.left_out)
         ):
             return before
-        model.embed(["ready"])  # A model that cannot read a sentence says so before any video is embedded.
-        loaded.searcher, loaded.segments = self._searcher(model, dataset, SLACK), segments
+        retriever.encode_text("ready")  # A model that cannot read a sentence says so before any video is embedded.
+        loaded.searcher, loaded.segments = self._searcher(retriever, dataset, SLACK), segments
         return loaded.searcher
 
     def tidy_searcher(self, run: str | None) -> Searcher:
         """With an index that holds nothing of deleted videos."""
-        return self._searcher(self.model(run), self.dataset(), slack=0)
+        return self._searcher(self.retriever(run), self.dataset(), slack=0)
 
     def _model_state(self, run: str | None) -> Any:
         if run is None:
             return self._catalog.pins(self.name)
         try:
-            return stamp_of(self._runs.folder(run) / "weights.safetensors")
+            return stamp_of(self._runs.folder(run) / WEIGHTS)
         except FileNotFoundError:
             return None
 
-    def _trained(self, run: str) -> Model:
-        return Model.trained(self._runs.finished(run), self._cache, self._memory)
+    def _trained(self, name: str) -> Retriever:
+        run = self._runs.finished(name)
+        # The bank counts too: it is all that tells two runs of a model without weights apart.
+        files, _ = fingerprint(run.folder, [WEIGHTS, BANK], self._cache.fingerprints)
+        retriever = retriever_of(run, self._cache, self._memory)
+        if WEIGHTS not in files or files[WEIGHTS].stamp != stamp_of(run.weights_path):
+            raise StorageError(f"The run {name!r} changed while it was loaded. Run this again.")
+        keys = {file: found.key for file, found in files.items()}
+        return replace(retriever, weights=digest([keys, retriever.bank and retriever.bank.beta]))
 
-    def _zero_shot(self, pins: Pins) -> Model:
+    def _zero_shot(self, pins: Pins) -> Retriever:
         """It takes its width from the cache, so there is none until some video has rows."""
-        architecture = Chooser(self.name, pins, self._cache).architecture(TrainConfig(model=ZERO_SHOT))
-        for expert in architecture.experts:
+        retriever = Retriever.zero_shot(Features(self.name, pins, self._cache), self._memory)
+        for expert in retriever.architecture.inputs.experts:
             if not expert.width:
                 raise MissingFeaturesError(
                     f"No video of {self.name!r} has {expert.name} features yet. If extract is running, search again "
                     f"in a moment. Otherwise run: teachtext extract {self.name}"
                 )
-        return Model.zero_shot(architecture, self._cache, self._memory)
+        return retriever
 
-    def _searcher(self, model: Model, dataset: Dataset, slack: float) -> Searcher:
+    def _searcher(self, retriever: Retriever, dataset: Dataset, slack: float) -> Searcher:
         self._remove_orphans()
-        folder = self._indexes / self.name / (model.run or ZERO_SHOT_FOLDER)
-        return Searcher(model, updated(folder, model, dataset, slack), dataset)
+        folder = self._indexes / self.name / (retriever.run or ZERO_SHOT_FOLDER)
+        return Searcher(retriever, updated(folder, retriever, dataset, slack), dataset)
 
     def _remove_orphans(self) -> None:
         """Retire this dataset's indexes of runs that have been deleted, and no other file."""
@@ -169,16 +179,16 @@ class BundleLibrary(Library):
         return self.searcher(None).dataset
 
     def runs(self) -> list[str | None]:
-        return [self.model(None).run]
+        return [self.retriever(None).run]
 
-    def model(self, run: str | None) -> Model:
-        return self.searcher(run).model
+    def retriever(self, run: str | None) -> Retriever:
+        return self.searcher(run).retriever
 
     def searcher(self, run: str | None) -> Searcher:
         with self._opening:
             if not self._bundle or not self._bundle.is_current():
                 self._bundle = open_bundle(self._folder, self._device)
             searcher = self._bundle.searcher
-        if run not in (None, bundled := searcher.model.run):
+        if run not in (None, bundled := searcher.retriever.run):
             raise InputError(f"The bundle {self._folder} holds only {bundled or ZERO_SHOT}. Leave out --run.")
         return searcher

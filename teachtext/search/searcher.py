@@ -11,12 +11,12 @@ from torch import Tensor
 
 from teachtext.base.process import default_products
 from teachtext.datasets.dataset import Dataset
+from teachtext.evaluate.qbnorm import Hubness
+from teachtext.models.base import Embedding
+from teachtext.retriever import Retriever
 from teachtext.search.index import Index
-from teachtext.search.model import Model
 from teachtext.search.segment import RANKED
 from teachtext.search.views import WINDOW_SECONDS
-from teachtext.train.models.scorer import Embedding
-from teachtext.train.qbnorm import Hubness
 
 QUERIES_AT_ONCE = 64
 SCORES_AT_ONCE = 1 << 25
@@ -25,8 +25,8 @@ SCORES_AT_ONCE = 1 << 25
 class Searcher:
     """Ranks the columns of a score matrix: first a column for each stored video, then one for each window."""
 
-    def __init__(self, model: Model, index: Index, dataset: Dataset) -> None:
-        self.model, self.index, self.dataset, device = model, index, dataset, model.memory.device
+    def __init__(self, retriever: Retriever, index: Index, dataset: Dataset) -> None:
+        self.retriever, self.index, self.dataset, device = retriever, index, dataset, retriever.memory.device
         self._firsts = [0, *accumulate(len(segment.keys) for segment in index.segments)]
         self._keys = [key for segment in index.segments for key in segment.keys]
         self.names, self._copies = _names(self._keys, dataset)
@@ -37,9 +37,9 @@ class Searcher:
         for kind in RANKED:
             for segment, first in zip(index.segments, self._firsts, strict=False):
                 if embedding := segment.embedding(kind):
-                    self._blocks.append(tuple(map(model.memory.place, embedding)))
+                    self._blocks.append(tuple(map(retriever.memory.place, embedding)))
                     owners.append(first + segment.owners(kind))
-                    hubs += [segment.hubness(kind, live[owners[-1]], model)] if model.bank else []
+                    hubs += [segment.hubness(kind, live[owners[-1]], retriever)] if retriever.bank else []
         self._owners = torch.cat(owners).to(device)
         self._dead = (~live.to(device)[self._owners]).nonzero()[:, 0]
         self._starts = torch.cat([segment.tensors["window.times"] for segment in index.segments])
@@ -59,11 +59,11 @@ class Searcher:
 
     @torch.no_grad()
     def _batch(self, queries: Sequence[str], top: int, qb_norm: bool, windows: bool) -> list[dict[str, Any]]:
-        model, videos, text = self.model, len(self.names), self.model.embed(queries)
+        videos, text = len(self.names), self.retriever.encode_text(queries)
         blocks = self._blocks if windows else self._blocks[: len(self.index.segments)]
         plain = torch.cat([self._score(text, block) for block in blocks], dim=1)  # (Q, columns)
         plain.index_fill_(1, self._dead[self._dead < plain.shape[1]], -torch.inf)
-        bank = model.bank if qb_norm else None
+        bank = self.retriever.bank if qb_norm else None
         scores = best = self._hubs[windows].normalize(plain) if bank else plain
         if scores.shape[1] > videos:
             owners = self._owners[videos:].expand(len(queries), -1)
@@ -92,7 +92,7 @@ class Searcher:
         return answers
 
     def _score(self, text: Embedding, videos: Embedding) -> Tensor:
-        return self.model.scorer.score(text, tuple(part.to(self.model.memory.device) for part in videos))
+        return self.retriever.model.score(text, tuple(part.to(self.retriever.memory.device) for part in videos))
 
     def _best_columns(self, scores: Tensor, chosen: Tensor) -> list[int]:
         """For each chosen video, the column that gave it its score."""
@@ -130,8 +130,8 @@ class Searcher:
 
     def _weights(self, text: Embedding) -> dict[str, float | None]:
         """None for each expert of a model that joins several without weighting them."""
-        names = [expert.name for expert in self.model.architecture.experts]
-        weights = self.model.scorer.expert_weights(text)
+        names = [expert.name for expert in self.retriever.architecture.inputs.experts]
+        weights = self.retriever.model.expert_weights(text)
         if weights is None:
             return dict.fromkeys(names, 1.0 if len(names) == 1 else None)
         return dict(zip(names, weights[0].tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -12,13 +13,13 @@ from torch import Tensor
 
 from teachtext.base.checksums import verify_checksum
 from teachtext.base.errors import StorageError
-from teachtext.base.files import FORMATS, KEY, KEY_BYTES, UNIQUE, check_format, unique_name
+from teachtext.base.files import FORMATS, KEY, KEY_BYTES, UNIQUE, check_format, digest, unique_name
 from teachtext.base.fingerprints import Stamp, file_key, has_stamp
-from teachtext.search.model import Model
-from teachtext.train.models.scorer import Embedding
-from teachtext.train.qbnorm import Hubness, ids
-from teachtext.train.scoring import select
-from teachtext.train.weights import save_tensors
+from teachtext.evaluate.qbnorm import Hubness, video_ids
+from teachtext.models.base import Embedding
+from teachtext.models.embedded import select
+from teachtext.models.weights import save_tensors
+from teachtext.retriever import Retriever
 
 RANKED = ("whole", "window")
 # The name holds the file's checksum, so that the two appear together. Files that lack one are used unchecked.
@@ -40,37 +41,39 @@ class IndexSegment:
         self.size = sum(tensor.nbytes for tensor in tensors.values())
 
     @classmethod
-    def joined(cls, parts: Sequence[dict[str, Tensor]], model: Model) -> Self:
+    def joined(cls, parts: Sequence[dict[str, Tensor]], retriever: Retriever) -> Self:
         names = {name for part in parts for name in part}
         segment = cls({name: torch.cat([part[name] for part in parts if name in part]) for name in names})
         for kind in RANKED:
-            if model.bank and (embedding := segment.embedding(kind)):
-                hubness = model.bank.hubness(model.scorer, embedding, ids(segment.keys)[segment.owners(kind)])
+            if retriever.bank and (embedding := segment.embedding(kind)):
+                hubness = retriever.bank.hubness(
+                    retriever.model, embedding, video_ids(segment.keys)[segment.owners(kind)]
+                )
                 segment.tensors |= {f"{kind}.{name}": tensor.cpu() for name, tensor in hubness._asdict().items()}
         return segment
 
     @classmethod
-    def open(cls, path: Path, model: Model) -> Self | None:
+    def open(cls, path: Path, retriever: Retriever, bundled: bool = False) -> Self | None:
         """Map a file into memory. None if it is another model's, of an older format, damaged or gone."""
         name = re.fullmatch(SEGMENT_NAME, path.name)
         try:
-            stamp = verify_checksum(path, name["checksum"] if name else None, model.cache.fingerprints, remedy="")
+            stamp = verify_checksum(path, name["checksum"] if name else None, retriever.cache.fingerprints, remedy="")
         except StorageError:
             return None
         try:
             with safe_open(path, "pt") as file:
                 about = file.metadata() or {}
                 check_format(int(about["format"]), "index", path)
-                if about != _about(model):
+                if not bundled and about != _about(retriever):
                     return None
                 return cls({name: file.get_tensor(name) for name in file.keys()}, (path, stamp))  # noqa: SIM118
         except (SafetensorError, OSError, RuntimeError, KeyError, ValueError):  # torch's mapping raises RuntimeError.
             return None
 
-    def save(self, folder: Path, model: Model) -> Path:
+    def save(self, folder: Path, retriever: Retriever) -> Path:
         """Write a new file, and return its path."""
         temporary = folder / f".tmp-{unique_name()}"
-        save_tensors(temporary, self.tensors, _about(model))
+        save_tensors(temporary, self.tensors, _about(retriever), summed=False)
         return temporary.replace(folder / f"{unique_name()}-{file_key(temporary)}.safetensors")
 
     def is_current(self) -> bool:
@@ -88,19 +91,19 @@ class IndexSegment:
             torch.arange(len(self.keys)) if kind == "whole" else torch.repeat_interleave(self.tensors[f"{kind}.counts"])
         )
 
-    def hubness(self, kind: str, live: Tensor, model: Model) -> Hubness:
+    def hubness(self, kind: str, live: Tensor, retriever: Retriever) -> Hubness:
         """As if the segment held only the `live` rows. The others keep an offset, and are no caption's best."""
-        assert model.bank
+        assert retriever.bank
         offsets, best, best_at = (self.tensors[f"{kind}.{name}"].clone() for name in Hubness._fields)
         if len(lost := (~live[best_at]).nonzero()[:, 0]):
             best[lost] = -torch.inf
             if len(rows := live.nonzero()[:, 0]):
-                bank = model.bank.select(lost.to(model.memory.device))
+                bank = retriever.bank.select(lost.to(retriever.memory.device))
                 again = bank.hubness(
-                    model.scorer, select(self.embedding(kind), rows), ids(self.keys)[self.owners(kind)[rows]]
+                    retriever.model, select(self.embedding(kind), rows), video_ids(self.keys)[self.owners(kind)[rows]]
                 )
                 best[lost], best_at[lost] = again.best.cpu(), rows[again.best_at.cpu()]
-        return Hubness(*(tensor.to(model.memory.device) for tensor in (offsets, best, best_at)))
+        return Hubness(*(tensor.to(retriever.memory.device) for tensor in (offsets, best, best_at)))
 
     def moments(self, video: int) -> tuple[list[float], Embedding]:
         """The times of a video's moments, and their embedding as it is stored."""
@@ -113,5 +116,12 @@ class IndexSegment:
         return self.tensors["moment.counts"].cumsum(0), self.embedding("moment")
 
 
-def _about(model: Model) -> dict[str, str]:
-    return {"format": str(FORMATS["index"]), "model": model.key}
+def _about(retriever: Retriever) -> dict[str, str]:
+    """The address of all that decides a video's vectors. A run's options show in the hash of its weights."""
+    experts = [
+        {**asdict(expert), "name": None, "spec": expert.spec.key} for expert in retriever.architecture.inputs.experts
+    ]
+    return {
+        "format": str(FORMATS["index"]),
+        "model": digest([retriever.architecture.model, {}, experts, retriever.weights]),
+    }

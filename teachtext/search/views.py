@@ -1,18 +1,18 @@
 """Embed videos from the cache in the three ways that search looks at them: whole, by window, and moment by moment."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from teachtext.base.files import KEY_BYTES
+from teachtext.batches.loader import Loader
+from teachtext.batches.rows import SPARSE_MODALITIES
 from teachtext.datasets.dataset import Clip, Video
-from teachtext.search.model import Model
-from teachtext.store.cache import Feature
-from teachtext.store.segment import ABSENT, Rows
-from teachtext.train.rows import SPARSE_MODALITIES, keep_rows, kept_shape, part_of
+from teachtext.models.base import Model
+from teachtext.models.embedded import embed_videos
 
 # An index holds the outcome of these, so raise its format with any change.
 LONG_SECONDS = 60.0
@@ -20,95 +20,66 @@ WINDOW_SECONDS = 15.0
 STEP_SECONDS = 5.0
 DENSE_MOMENTS = 32  # A video with more rows than this gets one moment a second at most.
 
-VALUES_READ = 1 << 26
-VALUES_EMBEDDED = 1 << 22
-ROWS_IN_PART = 2048
+ROWS_IN_PART = 8192
+NO_TIMES = np.empty(0)
 
 
-class Source(NamedTuple):
-    """A video, with each expert's rows."""
-
-    video: Video
-    rows: list[Rows]
-
-
-def embedded_parts(model: Model, features: Sequence[Feature], videos: Sequence[Video]) -> Iterator[dict[str, Tensor]]:
+def embedded_parts(model: Model, loader: Loader, videos: Sequence[Video]) -> Iterator[dict[str, Tensor]]:
     """The tensors of an `IndexSegment`, for a few videos at a time. Parts join along their first axes."""
     # In the cache's order, each of its segments is read about once.
-    wanted = {video.key: video for video in videos}
+    wanted, features = {video.key: video for video in videos}, loader.features
     videos = [wanted[key] for key in features[0].lengths if key in wanted]
-    sizes = (sum(feature.lengths[video.key] * feature.width for feature in features) for video in videos)
-    for chunk in _batches(sizes, VALUES_READ):
-        sources = [Source(video, [ABSENT] * len(features)) for video in videos[chunk]]
-        for expert, feature in enumerate(features):
-            for position, rows in feature.read([video.key for video in videos[chunk]]):
-                # Copied, so that the rest of the cache's segment can be freed.
-                times = None if rows.times is None else rows.times.copy()
-                sources[position].rows[expert] = Rows(rows.values.copy(), times)
-        for part in _batches((max(len(rows.values) for rows in source.rows) for source in sources), ROWS_IN_PART):
-            yield _part(model, sources[part])
+    sizes = (max(feature.lengths[video.key] for feature in features) for video in videos)
+    for part in _batches(sizes, ROWS_IN_PART):
+        yield _part(model, loader, videos[part])
 
 
-def window_starts(source: Source) -> list[float]:
-    """The starts of the windows that hold a row; none for a short video."""
-    times = [rows.times for rows in source.rows if rows.times is not None and len(rows.times)]
-    if (last := max((expert_times.max() for expert_times in times), default=0)) <= LONG_SECONDS:
+def window_starts(times: Sequence[np.ndarray]) -> list[float]:
+    """From each expert's times to the starts of the windows that hold a row; none for a short video."""
+    every = np.sort(np.concatenate(times))
+    if not len(every) or every[-1] <= LONG_SECONDS:
         return []
-    starts, every = np.arange(0, last - WINDOW_SECONDS + STEP_SECONDS, STEP_SECONDS), np.sort(np.concatenate(times))
+    starts = np.arange(0, every[-1] - WINDOW_SECONDS + STEP_SECONDS, STEP_SECONDS)
     return starts[every.searchsorted(starts + WINDOW_SECONDS, "right") > every.searchsorted(starts)].tolist()
 
 
-def moment_times(model: Model, source: Source) -> list[float]:
+def moment_times(times: Sequence[np.ndarray], modalities: Sequence[str]) -> list[float]:
     """Frames mark the moments where there are any; words and faces only where there is nothing else."""
-    modalities = [expert.spec.modality for expert in model.architecture.experts]
-    times: list[float] = []
-    for modality, rows in sorted(zip(modalities, source.rows, strict=True), key=lambda pair: pair[0] != "picture"):
-        if rows.times is not None and len(rows.times) and len(times) < (1 if modality in SPARSE_MODALITIES else 2):
-            times = sorted(set(rows.times.tolist()))
-    return times if len(times) <= DENSE_MOMENTS else list({int(time): time for time in times}.values())
+    moments: list[float] = []
+    for modality, expert_times in sorted(zip(modalities, times, strict=True), key=lambda pair: pair[0] != "picture"):
+        if len(expert_times) and len(moments) < (1 if modality in SPARSE_MODALITIES else 2):
+            moments = sorted(set(expert_times.tolist()))
+    return moments if len(moments) <= DENSE_MOMENTS else list({int(time): time for time in moments}.values())
 
 
-def _part(model: Model, sources: Sequence[Source]) -> dict[str, Tensor]:
-    keys = bytearray.fromhex("".join(source.video.key for source in sources))
-    tensors = {"keys": torch.frombuffer(keys, dtype=torch.uint8).view(-1, KEY_BYTES)}
-    tensors |= _embed(model, "whole", [(source, Clip(source.video)) for source in sources])
+def _part(model: Model, loader: Loader, videos: Sequence[Video]) -> dict[str, Tensor]:
+    keys = [video.key for video in videos]
+    times = [[NO_TIMES] * len(loader.features) for _ in videos]
+    for expert, feature in enumerate(loader.features):
+        for position, rows in feature.read(keys, mapped=True):
+            times[position][expert] = NO_TIMES if rows.times is None else rows.times
+    modalities = [expert.spec.modality for expert in loader.inputs.experts]
+    tensors = {"keys": torch.frombuffer(bytearray.fromhex("".join(keys)), dtype=torch.uint8).view(-1, KEY_BYTES)}
+    tensors |= _embed(model, loader, "whole", [Clip(video) for video in videos])
     for kind, length, starts in (
-        ("window", WINDOW_SECONDS, [window_starts(source) for source in sources]),
-        ("moment", 0.0, [moment_times(model, source) for source in sources]),
+        ("window", WINDOW_SECONDS, [window_starts(video_times) for video_times in times]),
+        ("moment", 0.0, [moment_times(video_times, modalities) for video_times in times]),
     ):
-        tensors[f"{kind}.counts"] = torch.tensor([len(times) for times in starts])
-        tensors[f"{kind}.times"] = torch.tensor([start for times in starts for start in times], dtype=torch.float32)
-        pairs = zip(sources, starts, strict=True)
-        tensors |= _embed(
-            model, kind, [(source, Clip(source.video, at, at + length)) for source, ats in pairs for at in ats]
-        )
+        clips = [Clip(video, at, at + length) for video, ats in zip(videos, starts, strict=True) for at in ats]
+        tensors[f"{kind}.counts"] = torch.tensor([len(ats) for ats in starts])
+        tensors[f"{kind}.times"] = torch.tensor([clip.start for clip in clips], dtype=torch.float32)
+        tensors |= _embed(model, loader, kind, clips)
     return tensors
 
 
-@torch.no_grad()
-def _embed(model: Model, kind: str, clips: Sequence[tuple[Source, Clip]]) -> dict[str, Tensor]:
+def _embed(model: Model, loader: Loader, kind: str, clips: Sequence[Clip]) -> dict[str, Tensor]:
     """The clips' embedding, as tensors named KIND.0, KIND.1 and so on; none if there is no clip."""
-    experts = model.architecture.experts
-    shapes = [kept_shape(expert, expert.max_rows) for expert in experts]
-    size = max(1, VALUES_EMBEDDED // sum(rows * width for rows, width in shapes))
-    parts = []
-    for batch in (clips[start : start + size] for start in range(0, len(clips), size)):
-        inputs = []
-        for index, (expert, (_, width)) in enumerate(zip(experts, shapes, strict=True)):
-            kept = [
-                keep_rows(expert, _during(source.rows[index], clip, expert.spec.modality)) for source, clip in batch
-            ]
-            inputs.append(model.padded(kept, width))
-        embedding = model.scorer.encode_video(inputs)
-        if kind == "moment":  # Moments only choose a time, and each has one frame, so they are kept small.
-            embedding = tuple((tensor[:, :1] if tensor.ndim == 3 else tensor).half() for tensor in embedding)
-        parts.append([tensor.cpu() for tensor in embedding])
-    return {f"{kind}.{index}": torch.cat(pieces) for index, pieces in enumerate(zip(*parts, strict=True))}
-
-
-def _during(rows: Rows, clip: Clip, modality: str) -> Rows:
-    """An expert without times holds throughout the video."""
-    return rows if rows.times is None or not len(rows.times) else part_of(rows, clip, modality)
+    if not clips:
+        return {}
+    embedding = embed_videos(model, loader.experts(clips), replace(loader.memory, resident=False))
+    if kind == "moment":  # Moments only choose a time, and each has one frame, so they are kept small.
+        embedding = tuple((part[:, :1] if model.per_frame and part.ndim == 3 else part).half() for part in embedding)
+    return {f"{kind}.{index}": tensor for index, tensor in enumerate(embedding)}
 
 
 def _batches(sizes: Iterable[int], limit: int) -> Iterator[slice]:

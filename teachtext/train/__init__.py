@@ -1,1 +1,1 @@
-"""Stage two: models, losses, training, distillation and metrics, from the cache alone."""
+"""Training one model on loaded examples: its options, losses, optimisers, step and loop."""

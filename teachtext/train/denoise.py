@@ -7,37 +7,39 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from teachtext.train.config import TrainConfig
-from teachtext.train.data import Examples
-from teachtext.train.distillation import aggregate, moments
-from teachtext.train.metrics import rank
-from teachtext.train.scoring import Embedded
+from teachtext.batches.loader import Examples
+from teachtext.batches.overlaps import Overlaps
+from teachtext.evaluate.metrics import rank
+from teachtext.models.embedded import Embedded
+from teachtext.train.losses.base import DistillLoss
+from teachtext.train.losses.distillation import aggregate, moments
 
 ITEMS_FOR_SCALE = 1024
 
 
 def denoise(
-    examples: Examples, teachers: Sequence[Embedded], config: TrainConfig
+    examples: Examples, teachers: Sequence[Embedded], worst_rank: int, joining: DistillLoss
 ) -> tuple[Examples, list[dict[str, Any]]]:
-    """The examples without the captions that rank past `config.denoise`, and those captions, worst first.
+    """The examples without the captions that rank past `worst_rank`, and those captions, worst first.
 
     Captions are ranked against all training clips. A clip keeps its best caption, and all if no teacher has it.
     """
     queries, clips = examples.queries, examples.gallery.clips
     present = torch.stack([teacher.present for teacher in teachers])
     known = present.any(dim=0)
-    scales = [_scale(teacher, queries.text_of) if config.rescale else (0.0, 1.0) for teacher in teachers]
+    scales = [_scale(teacher, queries.text_of) if joining.rescale else (0.0, 1.0) for teacher in teachers]
 
     def scores(rows: slice, columns: slice) -> Tensor:
         tiles = [
             (teacher.scores(queries.text_of[rows], columns) - mean) / deviation
             for teacher, (mean, deviation) in zip(teachers, scales, strict=True)
         ]
-        return aggregate(torch.stack(tiles), present[:, columns], config.aggregate).masked_fill(~known[columns], -1e4)
+        return aggregate(torch.stack(tiles), present[:, columns], joining.aggregate).masked_fill(~known[columns], -1e4)
 
-    ranks = rank(scores, queries.clip_of, len(clips))[0]
+    overlaps = Overlaps.find(clips, [clip.video.key for clip in clips], known.device)
+    ranks = rank(scores, queries.clip_of, len(clips), overlaps=overlaps)[0]
     best = ranks.new_full((len(clips),), torch.inf).scatter_reduce(0, queries.clip_of, ranks, "amin")
-    kept = (ranks <= best.clamp(min=config.denoise)[queries.clip_of]) | ~known[queries.clip_of]
+    kept = (ranks <= best.clamp(min=worst_rank)[queries.clip_of]) | ~known[queries.clip_of]
     captions = ((clip, caption) for clip in clips for caption in clip.captions)
     dropped = [
         {"video": clip.video.name, "caption": caption, "rank": place}

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from teachtext.train.config import TrainConfig
-from teachtext.train.models.scorer import Scorer
+from teachtext.models.base import Group
+from teachtext.train.config import Training
 
 WARM_UP = 0.1  # The share of all steps, under the cosine schedule.
 LOOKAHEAD_STEPS, LOOKAHEAD_SHARE = 6, 0.5
@@ -14,38 +14,38 @@ LOOKAHEAD_STEPS, LOOKAHEAD_SHARE = 6, 0.5
 CONSTANTS = {"ranger": ((0.95, 0.999), 1e-5), "bert-adam": ((0.9, 0.98), 1e-6)}
 
 
-def rate_factor(config: TrainConfig, step: int, steps_per_epoch: int) -> float:
+def rate_factor(training: Training, step: int, steps_per_epoch: int) -> float:
     """The share of the highest rate at a step, counted from 0."""
-    if config.schedule == "decay":
-        return config.rate_decay ** (step // steps_per_epoch)
-    progress = (step + 0.5) / (config.epochs * steps_per_epoch)
+    if training.schedule == "decay":
+        return training.rate_decay ** (step // steps_per_epoch)
+    progress = (step + 0.5) / (training.epochs * steps_per_epoch)
     return progress / WARM_UP if progress < WARM_UP else (1 + math.cos(math.pi * progress)) / 2
 
 
 class Optimizer:
     """`update` can be captured in a CUDA graph. `before` and `after` surround it, outside the graph."""
 
-    def __init__(self, model: Scorer, config: TrainConfig, device: torch.device) -> None:
-        self.config, self.groups = config, [group for group in model.groups(config) if group.parameters]
+    def __init__(self, groups: list[Group], training: Training, device: torch.device) -> None:
+        self.training, self.groups = training, [group for group in groups if group.parameters]
         self.parameters = [parameter for group in self.groups for parameter in group.parameters]
         # A graph reads the rates from memory, so they are tensors that are changed in place.
         self.rates = [torch.tensor(group.rate, device=device) for group in self.groups]
-        groups = [
+        settings = [
             {"params": group.parameters, "lr": rate, "weight_decay": group.decay}
             for group, rate in zip(self.groups, self.rates, strict=True)
         ]
-        self.betas, eps = CONSTANTS.get(config.optimizer, ((0.9, 0.999), 1e-8))
+        self.betas, eps = CONSTANTS.get(training.optimizer, ((0.9, 0.999), 1e-8))
         capturable = device.type == "cuda"
         self.inner = (
-            torch.optim.RAdam(groups, betas=self.betas, eps=eps, decoupled_weight_decay=True, capturable=capturable)
-            if config.optimizer in ("radam", "ranger")
-            else torch.optim.AdamW(groups, betas=self.betas, eps=eps, fused=True, capturable=capturable)
+            torch.optim.RAdam(settings, betas=self.betas, eps=eps, decoupled_weight_decay=True, capturable=capturable)
+            if training.optimizer in ("radam", "ranger")
+            else torch.optim.AdamW(settings, betas=self.betas, eps=eps, fused=True, capturable=capturable)
         )
-        self.slow = [fast.detach().clone() for fast in self.parameters] if config.optimizer == "ranger" else []
+        self.slow = [fast.detach().clone() for fast in self.parameters] if training.optimizer == "ranger" else []
 
     def before(self, step: int, steps_per_epoch: int) -> None:
-        factor = rate_factor(self.config, step, steps_per_epoch)
-        if self.config.optimizer == "bert-adam":
+        factor = rate_factor(self.training, step, steps_per_epoch)
+        if self.training.optimizer == "bert-adam":
             factor *= (1 - self.betas[0] ** (step + 1)) / math.sqrt(1 - self.betas[1] ** (step + 1))
         for rate, group in zip(self.rates, self.groups, strict=True):
             rate.fill_(group.rate * factor)
@@ -53,8 +53,8 @@ class Optimizer:
     def update(self, loss: Tensor) -> None:
         self.inner.zero_grad()
         loss.backward()
-        if self.config.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm)
+        if self.training.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.training.clip_norm)
         self.inner.step()
 
     @torch.no_grad()

@@ -1,17 +1,21 @@
 """One training step: gather a batch, score it, and update the weights."""
 
+import logging
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from teachtext.train.config import TrainConfig
-from teachtext.train.data import Examples
-from teachtext.train.distillation import distillation_loss, relational_loss
-from teachtext.train.losses import ranking_loss
-from teachtext.train.models.scorer import Scorer
+from teachtext.base.devices import announce_device, training_dtype
+from teachtext.batches.loader import Examples
+from teachtext.batches.overlaps import Overlaps
+from teachtext.models.base import Model
+from teachtext.models.embedded import Embedded, as_embedding
+from teachtext.train.config import Config
+from teachtext.train.losses.base import Batch, Encoded
 from teachtext.train.optimizers import Optimizer
-from teachtext.train.scoring import Embedded
+
+log = logging.getLogger(__name__)
 
 STEPS_BEFORE_CAPTURE = 3
 
@@ -22,20 +26,20 @@ class Step:
     On CUDA the model runs in bfloat16, and when all data is on the device, full batches replay one graph.
     """
 
-    def __init__(self, model: Scorer, examples: Examples, teachers: Sequence[Embedded], config: TrainConfig) -> None:
+    def __init__(self, model: Model, examples: Examples, teachers: Sequence[Embedded], config: Config) -> None:
         self.model, self.examples, self.teachers, self.config = model, examples, teachers, config
-        self.device = examples.queries.text_of.device
-        cuda = self.device.type == "cuda"
-        self.bfloat16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.optimizer = Optimizer(model, config, self.device)
-        data = [ragged.values for ragged in (*examples.queries.texts, *examples.gallery.experts)]
-        data += [tensor for teacher in teachers for tensor in (*teacher.texts, *teacher.videos)]
-        self.replay = cuda and all(tensor.is_cuda for tensor in data)
+        self.device, clips = examples.queries.text_of.device, examples.gallery.clips
+        self.overlaps = Overlaps.find(clips, [clip.video.key for clip in clips], self.device)
+        self.bfloat16 = training_dtype(self.device) == torch.bfloat16
+        announce_device(self.device, training_dtype(self.device))
+        groups = model.parameter_groups(config.training.learning_rate, config.training.weight_decay)
+        self.optimizer = Optimizer(groups, config.training, self.device)
+        self.replay = self.device.type == "cuda" and self._can_replay()
         self.graph: torch.cuda.CUDAGraph | None = None
         self.steps = 0
 
     def __call__(self, captions: Tensor) -> Tensor:
-        if not self.replay or len(captions) != self.config.batch_size:
+        if not self.replay or len(captions) != self.config.training.batch_size:
             return self.update(captions)
         with torch.cuda.device(self.device):
             self.steps += 1
@@ -51,30 +55,39 @@ class Step:
             return self.loss.clone()
 
     def update(self, captions: Tensor) -> Tensor:
-        queries, model = self.examples.queries, self.model.train()
-        texts, clips = queries.text_of[captions], queries.clip_of[captions]
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
-            text = model.encode_text(queries.take(texts))
-            video = model.encode_video(self.examples.gallery.take(clips))
-        scores, scale = model.score(text, video), model.logit_scale(self.config)
-        loss = ranking_loss(scores, scale, self.config)
-        if self.teachers and self.config.distill_weight:
-            present = torch.stack([teacher.present[clips] for teacher in self.teachers])
-            if self.config.distill_loss == "relational":
-                sides = [
-                    (model, text, video),
-                    *((teacher.model, *teacher.select(texts, clips)) for teacher in self.teachers),
-                ]
-                ours, *theirs = [
-                    (scorer.text_vectors(text), scorer.video_vectors(video)) for scorer, text, video in sides
-                ]
-                taught = relational_loss(ours, theirs, present)
-            else:
-                targets = torch.stack([teacher.scores(texts, clips) for teacher in self.teachers])
-                taught = distillation_loss(scores, targets, present, scale, self.config)
-            loss = loss + self.config.distill_weight * taught
+        config, batch = self.config, self.batch(captions)
+        loss = config.loss(batch)
+        if config.teaching and config.distill_loss and config.teaching.distill_weight:
+            loss = loss + config.teaching.distill_weight * config.distill_loss(batch)
         self.optimizer.update(loss)
         return loss.detach()
+
+    def batch(self, captions: Tensor) -> Batch:
+        queries, gallery, model = self.examples.queries, self.examples.gallery, self.model.train()
+        texts, clips = queries.text_of[captions], queries.clip_of[captions]
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+            text = as_embedding(model.encode_text(queries.take(texts)))
+            video = as_embedding(model.encode_video(gallery.take(clips)))
+        student = Encoded(model, text, video, gallery.present[clips])
+        teachers = [
+            Encoded(teacher.model, *teacher.select(texts, clips), teacher.present[clips]) for teacher in self.teachers
+        ]
+        shared = self.overlaps.between(clips, clips) if self.overlaps else clips[:, None] == clips
+        return Batch(student.scores(), ~shared, model.logit_scale(), student, teachers)
+
+    def _can_replay(self) -> bool:
+        if not all(part.replayable for part in (self.model, self.config.loss, self.config.distill_loss) if part):
+            return False
+        if not all(teacher.model.replayable or not teacher.model.score_uses_weights for teacher in self.teachers):
+            return False
+        data = [items.values for items in (*self.examples.queries.texts, *self.examples.gallery.experts)]
+        data += [tensor for teacher in self.teachers for tensor in (*teacher.texts, *teacher.videos)]
+        if outside := sum(tensor.nbytes for tensor in data if not tensor.is_cuda):
+            log.warning(
+                f"{outside / 1e9:.1f} GB of features do not fit on the GPU beside the model. They are read from main "
+                "memory, and steps are not replayed as a CUDA graph, so training is slower."
+            )
+        return not outside
 
     def _warm_up(self, captions: Tensor) -> Tensor:
         """A real step on a side stream, as PyTorch requires before a capture."""

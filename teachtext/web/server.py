@@ -169,7 +169,7 @@ def serve(site: Site, host: str, port: int, ready: Callable[[str], None]) -> Non
         raise InputError(f"Cannot listen on {host} port {port} ({error}). Choose another --port or --host.") from error
     try:
         for run in reversed(site.chosen or site.runs()[:1]):
-            site.library.searcher(run).model.embed(["ready"])
+            site.library.searcher(run).retriever.encode_text("ready")
         # A name with several addresses gives a server that listens on each.
         address, port = (getattr(server, "effective_listen", ()) or [(server.effective_host, server.effective_port)])[0]
         if address not in LOOPBACK:

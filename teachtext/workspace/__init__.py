@@ -3,13 +3,16 @@
 Stage two's modules are imported where they are used, because importing torch takes seconds.
 """
 
+from teachtext.workspace.arguments import checking_arguments
 from teachtext.workspace.features import Features
+from teachtext.workspace.own_code import OwnCode
 from teachtext.workspace.reporting import Reporting
 from teachtext.workspace.searching import Searching
 from teachtext.workspace.upkeep import Upkeep
 
 
-class Workspace(Features, Reporting, Searching, Upkeep):
+@checking_arguments
+class Workspace(Features, OwnCode, Reporting, Searching, Upkeep):
     """A folder of datasets and runs, and the cache that they read.
 
     `path` defaults to $TEACHTEXT_WORKSPACE or ./workspace, and `cache` to $TEACHTEXT_CACHE or `path`/cache.

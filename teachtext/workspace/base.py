@@ -1,7 +1,7 @@
 """What all parts of the API share: the workspace's folders, and how arguments are read."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from teachtext.base.errors import InputError
@@ -10,16 +10,13 @@ from teachtext.base.plugins import allow, remembered
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import feature_name
+from teachtext.experiments.runs import Runs
 from teachtext.pipeline.shards import waits_for_shards
 from teachtext.store.cache import Cache
-from teachtext.train.runs import Runs
+from teachtext.workspace.arguments import Location, Names
 
 if TYPE_CHECKING:
-    from teachtext.train.tensors import Memory
-
-Location = str | os.PathLike[str]
-Names = str | Sequence[str] | None
-"""A list of names, or one string with commas between them."""
+    from teachtext.batches.tensors import Memory
 
 
 class Base:
@@ -30,7 +27,7 @@ class Base:
         self.runs = Runs(self.path / "runs")
         allow([*split_names(plugins), *remembered(self.path)])
 
-    def _whole(self, name: str) -> Dataset:
+    def _load(self, name: str) -> Dataset:
         dataset = self.datasets.load(name)
         if waits_for_shards(dataset):
             raise InputError(
@@ -40,7 +37,7 @@ class Base:
 
     def _memory(self, device: str) -> "Memory":
         from teachtext.base.devices import announce_device, choose_device
-        from teachtext.train.tensors import Memory
+        from teachtext.batches.tensors import Memory
 
         self.cache.register(self.path)
         announce_device(choose_device(device))
@@ -48,7 +45,7 @@ class Base:
 
 
 def split_names(names: Names) -> list[str]:
-    parts = names.split(",") if isinstance(names, str) else names or ()
+    parts = names.split(",") if isinstance(names, str) else () if names is None else names
     if not (isinstance(parts, Collection) and all(isinstance(part, str) for part in parts)):
         raise InputError(f"{names!r} is not a list of names. Give names as text, with commas between them.")
     return [name for part in parts if (name := part.strip())]

@@ -1,24 +1,27 @@
-"""Stage two: train runs and compare them."""
+"""Stage two: train runs, compare them, and hand their models and features to the user's own code."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
+from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import staged, user_path
+from teachtext.base.plugins import remember
+from teachtext.base.results import EvaluationResult, RunSummary
 from teachtext.base.spreadsheets import csv_text
 from teachtext.cluster.compute import Compute
 from teachtext.cluster.spread import spreader
-from teachtext.train.choose import Chooser
-from teachtext.train.config import ZERO_SHOT, TrainConfig
-from teachtext.train.requests import Request
-from teachtext.train.runs import Run
-from teachtext.train.sweep import read_sweep
-from teachtext.workspace.base import Base, Location, Names, feature_names, split_names
+from teachtext.experiments.sweep import read_sweep
+from teachtext.models.features import Features
+from teachtext.report.table import too_few_videos
+from teachtext.workspace.arguments import ComputeOptions, DistillOptions, Location, Names, TrainOptions
+from teachtext.workspace.base import Base, feature_names, split_names
 
 if TYPE_CHECKING:
-    from teachtext.train.evaluate import Evaluation, Evaluator
+    from teachtext.experiments.evaluation import Evaluation, Evaluator
+    from teachtext.experiments.requests import Request
 
 log = logging.getLogger(__name__)
 
@@ -26,35 +29,46 @@ RANKS_HEADER = ("run", "video", "start", "end", "caption", "rank")
 
 
 class Experiments(Base):
-    def train(self, dataset: str, *, name: str, **options: Any) -> Any:
-        """Train a run, or resume it, and return its summary; with `seeds`, a list of them.
+    @overload
+    def train(self, dataset: str, *, name: str, seeds: None = None, **options: Unpack[TrainOptions]) -> RunSummary: ...
+    @overload
+    def train(self, dataset: str, *, name: str, seeds: int, **options: Unpack[TrainOptions]) -> list[RunSummary]: ...
+    def train(self, dataset: str, *, name: str, seeds: int | None = None, **options: Any) -> Any:
+        """Train a run, or resume it, and return its summary; with `seeds`, a list of them."""
+        where = _compute(options)
+        summaries = self._train(dataset, _requests(name, seeds=seeds, **options), where)
+        return summaries[0] if seeds is None else summaries
 
-        The options are `text`, `experts`, `recipe`, `seeds`, and the fields of `TrainConfig` and of `Compute`.
-        """
-        where = Compute.take(options)
-        summaries = [run.summary() for run in self._train(dataset, _requests(name, **options), where)]
-        return summaries[0] if options.get("seeds") is None else summaries
+    @overload
+    def distill(
+        self, dataset: str, *, name: str, seeds: None = None, **options: Unpack[DistillOptions]
+    ) -> RunSummary: ...
+    @overload
+    def distill(
+        self, dataset: str, *, name: str, seeds: int, **options: Unpack[DistillOptions]
+    ) -> list[RunSummary]: ...
+    def distill(self, dataset: str, *, name: str, seeds: int | None = None, **options: Any) -> Any:
+        """Train a student, after the teachers that do not exist yet."""
+        options["teachers"] = split_names(options.get("teachers"))
+        return self.train(dataset, name=name, seeds=seeds, **options)
 
-    def distill(self, dataset: str, *, name: str, teachers: Names = None, **options: Any) -> Any:
-        """Train a student, after the teachers that do not exist yet.
-
-        The options are those of `train`, `teacher_model` and `teacher_experts`.
-        """
-        return self.train(dataset, name=name, teachers=teachers or [], **options)
-
-    def sweep(self, file: Location, *, dataset: str | None = None, **compute: Any) -> list[dict[str, Any]]:
+    def sweep(
+        self, file: Location, *, dataset: str | None = None, **compute: Unpack[ComputeOptions]
+    ) -> list[RunSummary]:
         """Train the runs of a sweep file that are not finished yet, and return the summaries of all."""
-        where, (named, runs) = Compute.take(compute), read_sweep(user_path(file))
-        if compute:
-            raise InputError(f"sweep has no option {min(compute)!r}. Put training options in the file.")
+        where = _compute(others := dict(compute))
+        if others:
+            raise InputError(f"sweep has no option {min(others)!r}. Put training options in the file.")
+        named, runs = read_sweep(user_path(file))
         if not (dataset := dataset or named):
             raise InputError(f'{file} names no dataset. Add dataset = "NAME" at its top, or pass --dataset.')
         try:
             requests = [request for name, options in runs for request in _requests(name, **options)]
+            return self._train(dataset, requests, where)
         except InputError as error:
             raise InputError(f"In {file}: {error}") from error
-        return [run.summary() for run in self._train(dataset, requests, where)]
 
+    @explain_gpu_memory()
     def evaluate(
         self,
         *runs: Names,
@@ -64,7 +78,7 @@ class Experiments(Base):
         qb_norm: bool = True,
         ranks: Location | None = None,
         device: str = "auto",
-    ) -> list[dict[str, Any]]:
+    ) -> list[EvaluationResult]:
         """Score runs: each on its dataset as it was when training began, or on the named one as it is now.
 
         A name that `seeds` was given stands for all its runs. `ranks` is a CSV file to write each query's rank to.
@@ -77,21 +91,22 @@ class Experiments(Base):
         results = self._compare(evaluations, evaluators, min(baseline, default=None))
         if ranks:
             rows = (
-                (result["run"], clip.video.name, clip.start, clip.end, caption, rank)
-                for result, evaluation in zip(results, evaluations, strict=True)
+                (evaluation.name, clip.video.name, clip.start, clip.end, caption, rank)
+                for evaluation in evaluations
                 for clip, caption, rank in evaluation.queries()
             )
             with staged(user_path(ranks)) as temporary:
                 temporary.write_text(csv_text(RANKS_HEADER, rows), "utf-8", "backslashreplace")
-        return results
+        return cast(list[EvaluationResult], results)
 
-    def _train(self, dataset: str, requests: list[Request], where: Compute) -> list[Run]:
-        data = self._whole(dataset)
-        from teachtext.train.trainer import train
+    def _train(self, dataset: str, requests: "list[Request]", where: Compute) -> list[RunSummary]:
+        from teachtext.experiments.schedule import train_all
 
+        data = self._load(dataset)
         self.cache.register(self.path)
+        remember(self.path, [name for request in requests for name in request.components])
         with spreader(where, self.path) as spread:
-            return train(requests, data, self.datasets, self.cache, self.runs, spread)
+            return [run.summary() for run in train_all(requests, data, self.datasets, self.cache, self.runs, spread)]
 
     def _run_names(self, runs: Sequence[Names]) -> list[str]:
         names = [seeded for given in runs for name in split_names(given) for seeded in self.runs.seeds(name)]
@@ -103,12 +118,14 @@ class Experiments(Base):
         self, evaluations: "Sequence[Evaluation]", evaluators: "Sequence[Evaluator]", against: str | None
     ) -> list[dict[str, Any]]:
         """A result for each evaluation, with its difference from the baseline and its dataset's zero-shot row."""
-        from teachtext.train.compare import compare
+        from teachtext.experiments.compare import compare
 
         results = compare(evaluations, against)
         zero_shot = {evaluator.dataset.snapshot: self._zero_shot(evaluator) for evaluator in evaluators}
         for result, evaluation in zip(results, evaluations, strict=True):
             result["zero_shot"] = zero_shot[evaluation.dataset.snapshot]
+        if note := too_few_videos(results):
+            log.warning(note)
         return results
 
     def _evaluations(
@@ -116,31 +133,42 @@ class Experiments(Base):
     ) -> "tuple[list[Evaluation], list[Evaluator]]":
         """An evaluation for each distinct run, and an evaluator for each state of a dataset that they used."""
         runs = [self.runs.finished(name) for name in dict.fromkeys(names)]
-        from teachtext.train.evaluate import Evaluator
+        from teachtext.experiments.evaluation import Evaluator
 
         evaluations, evaluators = [], {}
         for run in runs:
             name = dataset or run.dataset
-            snapshot = run.snapshot if run.config.reads_captions and not dataset else self.datasets.current(name)
+            current = self.datasets.current(name)
+            snapshot = run.snapshot if run.reads_captions and not dataset else current
             if (name, snapshot) not in evaluators:
-                if not (current := snapshot == self.datasets.current(name)):
+                if snapshot != current:
                     log.warning(
-                        "%s is scored on %s as it was when the run began. For its present state, pass --dataset %s.",
-                        *(run.name, name, name),
+                        f"{run.name} is scored on {name} as it was when the run began. "
+                        f"For its present state, pass --dataset {name}."
                     )
-                data = self._whole(name) if current else self.datasets.load(name, snapshot)
-                evaluators[name, snapshot] = Evaluator(data, split, self.cache, self._memory(device))
+                data = self._load(name) if snapshot == current else self.datasets.load(name, snapshot)
+                evaluators[name, snapshot] = Evaluator(data, split, self.datasets, self.cache, self._memory(device))
             evaluations.append(evaluators[name, snapshot].run(run, qb_norm))
         return evaluations, list(evaluators.values())
 
     def _zero_shot(self, evaluator: "Evaluator") -> dict[str, Any] | None:
         """The result of the dataset's aligned pair, if it has one that covers the split."""
+        from teachtext.retriever import Retriever
+
         name = evaluator.dataset.name
         try:
-            chooser = Chooser(name, self.datasets.pins(name), self.cache)
-            return evaluator.zero_shot(chooser.architecture(TrainConfig(model=ZERO_SHOT))).summary()
+            features = Features(name, self.datasets.pins(name), self.cache)
+            return evaluator.score(Retriever.zero_shot(features, evaluator.memory)).summary()
         except (MissingFeaturesError, InputError):
             return None
+
+
+def _compute(options: dict[str, Any]) -> Compute:
+    if "precision" in options:
+        raise InputError(
+            "precision is an option of extract. Training uses bfloat16 on a GPU, else float32. Leave it out."
+        )
+    return Compute.take(options)
 
 
 def _requests(
@@ -151,24 +179,29 @@ def _requests(
     experts: Names = None,
     teachers: Names = None,
     teacher_experts: Names = None,
-    teacher_model: str | None = None,
+    teacher_model: Any = None,
     recipe: str | None = None,
     seeds: int | None = None,
     **options: Any,
-) -> list[Request]:
-    request = Request(
-        name=name,
-        options={key: value for key, value in options.items() if value is not None},
+) -> "list[Request]":
+    from teachtext.experiments.requests import Request
+
+    request = Request.of(
+        name,
+        options,
+        teacher_model,
+        recipe,
         texts=feature_names(text, "text"),
         experts=feature_names(experts, "experts"),
-        recipe=str(recipe).lower() if recipe else None,
         teachers=None if teachers is None else feature_names(teachers, "text"),
         teacher_experts=feature_names(teacher_experts, "experts"),
-        teacher_model=teacher_model,
     )
     return request.over_seeds(seeds)
 
 
 def _holds_ranks(path: Path) -> bool:
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
-        return file.readline(100).strip() in (b"", ",".join(RANKS_HEADER).encode())
+        first_line = file.readline(100)
+    return not first_line or first_line.strip() == ",".join(RANKS_HEADER).encode()

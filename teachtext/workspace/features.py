@@ -27,7 +27,8 @@ from teachtext.pipeline.pending import PinChange
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
 from teachtext.pipeline.shards import Shard, save_scan, without_mark
-from teachtext.workspace.base import Base, Location, Names, split_names
+from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.base import Base, split_names
 
 
 class Features(Base):
@@ -61,7 +62,7 @@ class Features(Base):
         where, part = Compute.take(compute), Shard.parse(shard)
         if compute:
             raise InputError(f"extract has no option {min(compute)!r}. See: teachtext extract --help")
-        run_pins = self.runs.finished(run).architecture.pins if run else Pins({}, {})
+        run_pins = self.runs.finished(run).architecture.inputs.pins if run else Pins({}, {})
         experts, text, drop = split_names(experts), split_names(text), split_names(drop)
         remember(self.path, EXPERTS.references(experts) + EMBEDDINGS.references(text))
         # The train split is known only once every file is hashed.
@@ -152,7 +153,7 @@ class Features(Base):
         from teachtext.embeddings.tuned.family import tuned_name, tuned_spec
 
         tuning, text = parse(Tuning, options), checked("text", text, str)
-        data, pins = self._whole(dataset), self.datasets.pins(dataset)
+        data, pins = self._load(dataset), self.datasets.pins(dataset)
         name = tuned_name(checked("name", name, str | None), text, pins)
         self.cache.register(self.path)
         base = pins.text.get(text) or new_spec("text", text, Context(self.cache, data))

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import staged, user_path
-from teachtext.train.runs import Run
-from teachtext.workspace.base import Location, Names
+from teachtext.experiments.runs import Run
+from teachtext.workspace.arguments import Location, Names
 from teachtext.workspace.experiments import Experiments
 
 if TYPE_CHECKING:
+    from teachtext.experiments.evaluation import Evaluation
     from teachtext.report.page import Study
-    from teachtext.train.evaluate import Evaluation
 
 MARK = b'content="teachtext report"'
 
@@ -85,9 +85,7 @@ class Reporting(Experiments):
         if len(teachers) == 1:
             notes.append(f"There is one teacher, {run_of(teachers[0]).name}, so there are none to compare.")
         named = [other for other in others if other.name in baselines and other.name != run.name]
-        baseline = (
-            min(named, key=lambda other: other.config.seed != run.config.seed) if named else untaught(run, others)
-        )
+        baseline = min(named, key=lambda other: other.seed != run.seed) if named else untaught(run, others)
         if not baseline:
             notes.append(
                 "To see which queries distillation helped and hurt, train the same model on the same features with "
@@ -99,7 +97,7 @@ class Reporting(Experiments):
         return Study(
             run=run,
             dataset=student.dataset,
-            trained_on=self.datasets.load(run.dataset, run.snapshot) if run.config.denoise else student.dataset,
+            trained_on=self.datasets.load(run.dataset, run.snapshot) if run.options.get("denoise") else student.dataset,
             teachers=overlap(teachers) if len(teachers) > 1 else None,
             changes=changes(beside(student, baseline), student) if baseline else None,
             notes=notes,

@@ -12,7 +12,8 @@ from teachtext.base.files import user_path
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import checked_query
 from teachtext.search.video_files import VideoFiles
-from teachtext.workspace.base import Base, Location, Names, split_names
+from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.base import Base, split_names
 
 if TYPE_CHECKING:
     import numpy as np
@@ -63,13 +64,8 @@ class Searching(Base):
     ) -> "np.ndarray":
         """A float32 row for each sentence, to look up among the video vectors that `export` wrote."""
         queries = _checked(query)
-        model = self._library(dataset, device, run).model(run or None)
-        import torch
-
-        from teachtext.search.vectors import embedded_sentences
-
-        vectors = [model.scorer.text_vectors(batch) for batch in embedded_sentences(model, queries)]
-        return torch.cat(vectors).cpu().numpy()
+        retriever = self._library(dataset, device, run).retriever(run or None)
+        return retriever.model.text_vectors(retriever.encode_text(queries)).cpu().numpy()
 
     @explain_gpu_memory()
     def serve(
@@ -155,7 +151,7 @@ class Searching(Base):
         self.datasets.current(name)
         from teachtext.search.library import DatasetLibrary
 
-        return DatasetLibrary(name, self._whole, self.datasets, self.runs, self.cache, self._memory(device))
+        return DatasetLibrary(name, self._load, self.datasets, self.runs, self.cache, self._memory(device))
 
     def _bundle(self, dataset: Location) -> Path | None:
         """The bundle that is meant, if one is. A dataset's name wins over a folder of the same name."""

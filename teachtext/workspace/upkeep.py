@@ -11,7 +11,8 @@ from teachtext.pipeline.status import datasets_status
 from teachtext.store import upkeep
 from teachtext.store.spec import Spec
 from teachtext.store.workspaces import registrations
-from teachtext.workspace.base import Base, Location
+from teachtext.workspace.arguments import Location
+from teachtext.workspace.base import Base
 
 
 class Upkeep(Base):
@@ -66,4 +67,4 @@ class Upkeep(Base):
 
     def _specs(self) -> list[Spec]:
         specs = [spec for name in self.datasets.names() for spec in self.datasets.needed(name)]
-        return specs + [spec for run in self.runs.all() for spec in run.architecture.pins.labelled().values()]
+        return specs + [spec for run in self.runs.all() for spec in run.architecture.inputs.pins.labelled().values()]

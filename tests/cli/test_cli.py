@@ -55,7 +55,7 @@ def test_options_come_from_the_config_file_unless_typed(run, workspace, tmp_path
     )
     summary = run("train", "toy", "--config", config, "--epochs", 2, "--json")
     assert (summary["run"], summary["epochs"], summary["experts"]) == ("r", 2, ["look", "move"])
-    assert workspace.runs.finished("r").config.batch_size == 8
+    assert workspace.runs.finished("r").options["batch_size"] == 8
     config.write_text("epoch = 5")
     assert "'epoch', which is no option" in run("train", "toy", "--config", config, status=2)
 

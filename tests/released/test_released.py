@@ -87,7 +87,9 @@ def test_the_stored_indexes_are_used_as_they_are(stored):
     assert_finds(stored, "d", None, EXPECTED["zero_shot"])
     for name in EXPECTED["indexed"]:
         assert_finds(stored, RUNS[name]["dataset"], name, EXPECTED["search"][name])
-    assert tensor_files(stored.path / "indexes") == before
+    # A model with options of its own has another address now, and its index is made again once.
+    after = tensor_files(stored.path / "indexes")
+    assert {path.parent.name for path in before if after.get(path) != before[path]} == {"ts2net"}
 
 
 def test_the_bundle_finds_what_it_did_without_the_workspace(stored, tmp_path):

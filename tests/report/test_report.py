@@ -48,7 +48,7 @@ def test_a_report_has_every_part_and_needs_no_other_file(workspace, student, tmp
     ):
         assert part in page
     (result,) = workspace.evaluate("student")
-    assert "<td>student</td><td>{R@1:.1f}</td><td>{R@5:.1f}</td>".format(**result["t2v"]) in page
+    assert "<td>student</td><td>16</td><td>{R@1:.1f}</td><td>{R@5:.1f}</td>".format(**result["t2v"]) in page
     assert f"dropped <b>{len(student.dropped())}</b>" in page
     assert "<script" not in page
     assert "w1 &lt;script&gt;" in page

@@ -14,9 +14,9 @@ def embedded(monkeypatch):
     """The names of the videos that have been embedded."""
     names, original = [], index.embedded_parts
 
-    def counting(model, features, videos):
+    def counting(model, loader, videos):
         names.extend(video.name for video in videos)
-        return original(model, features, videos)
+        return original(model, loader, videos)
 
     monkeypatch.setattr(index, "embedded_parts", counting)
     return names

@@ -14,8 +14,8 @@ from teachtext.base import files
 from teachtext.base.errors import MissingFeaturesError, StorageError
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Video
+from teachtext.retriever import Retriever
 from teachtext.search import index
-from teachtext.search.model import Model
 from teachtext.store.cache import Cache
 from tests.search.world import VOCABULARY, scores
 
@@ -93,7 +93,7 @@ def test_a_warm_search_loads_no_snapshot_no_feature_and_no_model(workspace, worl
     world.put("broken.mp4", None)
     run = world.train()
     first = [everything(workspace, run=own) for own in (run, None)]
-    for owner, name in ((Catalog, "load"), (Cache, "open"), (Model, "trained"), (Model, "zero_shot")):
+    for owner, name in ((Catalog, "load"), (Cache, "open"), (Retriever, "open"), (Retriever, "zero_shot")):
         monkeypatch.setattr(owner, name, None)
     assert [everything(workspace, run=own) for own in (run, None)] == first
 

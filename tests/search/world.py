@@ -9,11 +9,9 @@ from teachtext.base.files import text_key, write_record
 from teachtext.datasets.dataset import Caption, Dataset, Video
 from teachtext.embeddings.registry import load_text_encoder
 from teachtext.embeddings.words import WordEncoder
+from teachtext.evaluate.qbnorm import Bank
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
-from teachtext.train.data import Loader
-from teachtext.train.qbnorm import Bank
-from teachtext.train.weights import load_model, save_bank
 
 VOCABULARY = [f"w{index}" for index in range(24)]
 WIDTH = 16
@@ -86,10 +84,10 @@ class World:
         workspace = self.workspace
         workspace.train("d", name=name, model=model, **{**QUICK, **options})
         if bank:
-            run, memory = workspace.runs.finished(name), workspace._memory("cpu")
-            clips = workspace.datasets.load("d").clips("train")[:6]
-            examples, _ = Loader(workspace.cache, run.architecture, memory, "d").examples(clips, "the bank")
-            save_bank(run, replace(Bank.of(load_model(run, memory.device), examples), beta=20.0))
+            run, retriever = workspace.runs.finished(name), workspace.retriever(name, device="cpu")
+            examples, _ = retriever.loader("d").examples(workspace.datasets.load("d").clips("train")[:6], "the bank")
+            bank = replace(Bank.of(retriever.model, examples), beta=20.0)
+            replace(retriever, bank=bank).save(run.folder, run.identity)
             run.save_history({**run.history(), "qb_norm": 20.0}, finished=True)
         return name
 

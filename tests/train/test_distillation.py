@@ -3,12 +3,15 @@
 import math
 import statistics
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from teachtext.train.config import TrainConfig
-from teachtext.train.distillation import distillation_loss, relational_loss
+from teachtext.train.losses import DISTILL_LOSSES
+from teachtext.train.losses.base import Batch, Encoded
+from teachtext.train.losses.relational import Relational
+from tests.synthetic import batch_of
 
 JOIN = {"mean": statistics.fmean, "min": min, "max": max}
 SCALE = 7.0
@@ -24,8 +27,15 @@ def batch(request):
     return scores[0].requires_grad_(), scores[1:], present
 
 
-def loss(scores, teachers, present, **options):
-    return distillation_loss(scores, teachers, present, SCALE, TrainConfig(**{"rescale": False, **options}))
+def loss(scores, teachers, present, distill_loss, **options):
+    function = DISTILL_LOSSES.named(distill_loss)(**{"rescale": False, **options})
+    return function(batch_of(scores, SCALE, teachers, present))
+
+
+def relational_loss(student, teachers, present):
+    as_they_are = SimpleNamespace(text_vectors=lambda text: text, video_vectors=lambda video: video)
+    encoded = [Encoded(as_they_are, *vectors, has) for vectors, has in zip(teachers, present, strict=True)]
+    return Relational()(Batch(torch.zeros(0), None, 1.0, Encoded(as_they_are, *student, None), encoded))
 
 
 def huber(error):

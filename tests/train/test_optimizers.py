@@ -3,8 +3,8 @@ import math
 import pytest
 import torch
 
-from teachtext.train.config import TrainConfig
-from teachtext.train.models.scorer import Group
+from teachtext.models.base import Group
+from teachtext.train.config import Config, Training
 from teachtext.train.optimizers import Optimizer, rate_factor
 
 
@@ -39,14 +39,12 @@ def plain_steps(name, count, rate):
 
 @pytest.mark.parametrize("name", ["adamw", "radam", "ranger", "bert-adam"])
 def test_an_optimiser_follows_its_formula_across_a_restart(name):
-    config = TrainConfig(
-        optimizer=name, learning_rate=0.03, schedule="decay", rate_decay=1, weight_decay=0, clip_norm=3
-    )
+    config = Training(optimizer=name, learning_rate=0.03, schedule="decay", rate_decay=1, weight_decay=0, clip_norm=3)
     model = Quadratic()
-    optimizer = Optimizer(model, config, torch.device("cpu"))
+    optimizer = Optimizer(model.groups(config), config, torch.device("cpu"))
     for step in range(20):
         if step == 9:
-            state, optimizer = optimizer.state(), Optimizer(model, config, torch.device("cpu"))
+            state, optimizer = optimizer.state(), Optimizer(model.groups(config), config, torch.device("cpu"))
             optimizer.restore(state)
         optimizer.before(step, 20)
         optimizer.update(model.weight.square().sum())
@@ -55,12 +53,12 @@ def test_an_optimiser_follows_its_formula_across_a_restart(name):
 
 
 def test_the_rate_decays_by_epoch_or_warms_up_and_follows_a_cosine():
-    assert [rate_factor(TrainConfig.from_options({"rate_decay": 0.5}), step, 2) for step in range(5)] == [
+    assert [rate_factor(Config.of({"model": "ce", "rate_decay": 0.5}).training, step, 2) for step in range(5)] == [
         1,
         1,
         0.5,
         0.5,
         0.25,
     ]
-    factors = [rate_factor(TrainConfig(schedule="cosine", epochs=10), step, 100) for step in (0, 49, 499, 999)]
+    factors = [rate_factor(Training(schedule="cosine", epochs=10), step, 100) for step in (0, 49, 499, 999)]
     assert factors == pytest.approx([0, 0.5, 0.5, 0], abs=0.01)

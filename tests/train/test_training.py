@@ -11,12 +11,13 @@ from safetensors.torch import load_file
 
 from teachtext.base.errors import InputError, LeakError, MissingFeaturesError
 from teachtext.base.files import text_key
+from teachtext.batches import tensors
+from teachtext.batches.rows import part_of
 from teachtext.datasets.dataset import Caption, Clip, Video
 from teachtext.store.segment import ABSENT, Rows
-from teachtext.train import loop, step, tensors
-from teachtext.train.config import TrainConfig
-from teachtext.train.rows import part_of
-from teachtext.train.runs import Run
+from teachtext.train import loop
+from teachtext.train.config import Training
+from teachtext.train.losses.base import Batch
 from tests.synthetic import EXPERTS, QUICK, fill, resplit, spec
 
 CHANCE = 22  # The geometric mean of a random ranking of 20 videos.
@@ -82,7 +83,7 @@ def test_mapped_features_give_the_same_weights_as_resident_ones(workspace, toy, 
 def test_a_killed_run_resumes_and_ends_where_an_unbroken_one_does(workspace, toy):
     options = {**QUICK, "epochs": 30, "text": "words", "teachers": "zero-shot"}
     script = (
-        "import teachtext, teachtext.train.loop as loop; loop.SAVE_SECONDS = 0; "
+        "import teachtext, teachtext.experiments.job as job; job.SAVE_SECONDS = 0; "
         f"teachtext.Workspace({str(workspace.path)!r}).distill('toy', name='killed', **{options!r})"
     )
     state = workspace.path / "runs/killed/resume.safetensors"
@@ -115,7 +116,7 @@ def test_without_validation_data_the_last_epoch_is_kept(workspace):
 
 @pytest.mark.parametrize(("clips", "sizes"), [(130, [64, 66]), (160, [64, 64, 32]), (20, [20])])
 def test_a_small_remainder_joins_the_batch_before_it(clips, sizes):
-    batches = loop.epoch_batches(torch.arange(clips), TrainConfig(), np.random.default_rng(0))
+    batches = loop.epoch_batches(torch.arange(clips), Training(), np.random.default_rng(0))
     assert [len(batch) for batch in batches] == sizes
 
 
@@ -123,7 +124,7 @@ def test_a_small_remainder_joins_the_batch_before_it(clips, sizes):
 def test_an_epoch_draws_one_caption_of_each_clip_and_no_batch_of_one(clips):
     random = np.random.default_rng(clips)
     clip_of = torch.repeat_interleave(torch.tensor(random.integers(1, 4, clips)))
-    epochs = [loop.epoch_batches(clip_of, TrainConfig(batch_size=4), random) for _ in range(50)]
+    epochs = [loop.epoch_batches(clip_of, Training(batch_size=4), random) for _ in range(50)]
     assert all(sorted(clip_of[torch.cat(batches)].tolist()) == list(range(clips)) for batches in epochs)
     assert {len(batch) for batches in epochs for batch in batches} <= {2, 3, 4, 5}
     assert len(torch.cat([torch.cat(batches) for batches in epochs]).unique()) == len(clip_of)
@@ -148,17 +149,10 @@ def test_distill_trains_the_teachers_that_it_lacks_and_reuses_the_rest(workspace
     assert workspace.runs.names() == sorted([*before, "second"])
 
 
-def test_a_student_keeps_its_teachers_when_a_later_version_adds_an_option(workspace, toy, monkeypatch):
-    first, traits = workspace.distill("toy", name="student", teachers="pieces", **QUICK), Run.traits
-    monkeypatch.setattr(Run, "traits", lambda run: {**traits(run), "--new": 0})
-    monkeypatch.setattr(loop, "train", pytest.fail)
-    assert workspace.distill("toy", name="student", teachers="pieces", **QUICK) == first
-
-
 def test_a_step_is_taught_the_scores_of_its_own_captions_and_videos(workspace, toy, monkeypatch):
     workspace.train("toy", name="teacher", text="pieces", **{**QUICK, "epochs": 15, "learning_rate": 0.01})
-    seen, loss = [], step.distillation_loss
-    monkeypatch.setattr(step, "distillation_loss", lambda *given: seen.append(given[1][0]) or loss(*given))
+    seen, scores = [], Batch.teacher_scores
+    monkeypatch.setattr(Batch, "teacher_scores", lambda batch: seen.append(scores(batch)[0][0]) or scores(batch))
     workspace.distill("toy", name="student", text="words", teachers="teacher", **QUICK)
     hits = torch.cat([scores.argmax(dim=1) == torch.arange(len(scores)) for scores in seen])
     assert len(hits) == 3 * 60
@@ -231,7 +225,7 @@ def test_a_timed_caption_selects_its_own_rows(start, end, modality, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"epochs": 0}, "--epochs is 0. Use at least 1"),
+        ({"epochs": 0}, "--epochs is 0. Expected int >= 1"),
         ({"learning_rate": float("nan")}, "--learning-rate"),
         ({"model": "bert"}, "Use one of aligned, moee"),
         ({"epoch": 3}, "no training option 'epoch'"),
@@ -239,10 +233,17 @@ def test_a_timed_caption_selects_its_own_rows(start, end, modality, expected):
         ({"model": "moee", "text": ["words", "pieces"], "fuse": "mean"}, "one width"),
         ({"model": "aligned", "text": "words"}, "have both name one of: look"),
         ({"model": "mmt", "width": 10}, "multiple of 4"),
-        ({"max_rows": "3,4"}, "one each for sound, speech, ocr"),
+        ({"model": "ce", "max_rows": "3,4"}, "one each for sound, speech, ocr"),
         ({"denoise": 40}, "--denoise needs teachers"),
         ({"recipe": "msrvtt/clip"}, "For msrvtt, use one of: msrvtt/moee"),
         ({"model": "zero-shot", "text": "words"}, "one aligned expert"),
+        ({"precision": "float32"}, "option of extract"),
+        ({"temperature": 2}, "--temperature needs teachers"),
+        ({"epochs": [3]}, "Expected int"),
+        ({"model": 3}, "Expected str"),
+        ({"seeds": "many"}, "--seeds is 'many'"),
+        ({"workers": "two"}, "--workers is 'two'"),
+        ({"model": "ce", "width": 16384, "text": "words", "text_clusters": 1024}, "million weights"),
         ({"device": "tpu"}, "no device 'tpu'"),
     ],
 )
@@ -263,20 +264,9 @@ def test_an_expert_that_no_training_video_has_is_not_scored_with_random_weights(
 
 def test_a_timed_caption_is_refused_for_rows_without_times():
     with pytest.raises(InputError, match="--rate"):
-        part_of(Rows(np.ones((3, 2))), Clip(Video("a", "a"), 1.0, 2.0), "features")
+        part_of(Rows(np.ones((3, 2))), Clip(Video("a", "a"), 1.0, 2.0, ("a caption",)), "features")
 
 
 def test_a_student_may_have_the_name_of_a_teacher_s_embedding(workspace, toy):
     first, again = (workspace.distill("toy", name="words", teachers="words,pieces", **QUICK) for _ in range(2))
     assert first == again
-
-
-@pytest.mark.gpu
-def test_graph_replay_trains_like_plain_steps_on_a_gpu(workspace, toy, monkeypatch):
-    options = {**QUICK, "epochs": 15, "learning_rate": 0.01, "device": "cuda", "text": "words", "teachers": "zero-shot"}
-    workspace.distill("toy", name="replayed", **options)
-    monkeypatch.setattr(step, "STEPS_BEFORE_CAPTURE", 10**9)
-    workspace.distill("toy", name="plain", **options)
-    replayed, plain = (result["t2v"]["geomean"] for result in workspace.evaluate("replayed", "plain"))
-    assert replayed > 3 * CHANCE
-    assert replayed == pytest.approx(plain, abs=5)

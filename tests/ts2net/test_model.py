@@ -6,10 +6,9 @@ import torch
 from torch.nn.functional import normalize
 
 from teachtext.base.files import text_key
-from teachtext.train.config import TrainConfig
-from teachtext.train.models.ts2net.selection import PerturbedTopK, Selector
-from teachtext.train.models.ts2net.towers import neighbours, shift_tokens
-from teachtext.train.tensors import Padded
+from teachtext.batches.tensors import Padded
+from teachtext.models.ts2net.selection import PerturbedTopK, Selector
+from teachtext.models.ts2net.towers import neighbours, shift_tokens
 from tests import tiny
 from tests.ts2net.started import CAPTIONS, started
 
@@ -130,16 +129,15 @@ def test_evaluation_keeps_the_class_vector_and_the_hard_top_k_in_patch_order():
 @BACKBONES
 def test_every_weight_gets_a_gradient_and_only_matrices_decay(bars, backbone):
     model, texts, videos = started(bars.workspace, "bars", bars.tokens[backbone], gated=False)
-    config = TrainConfig.from_options({"model": "ts2net"})
     model.train().log_scale.data.fill_(9.0)
-    assert model.logit_scale(config).item() == pytest.approx(100)
-    (model.logit_scale(config) * model.score(model.encode_text(texts), model.encode_video(videos))).sum().backward()
-    groups = {id(own): group for group in model.groups(config) for own in group.parameters}
+    assert model.logit_scale().item() == pytest.approx(100)
+    (model.logit_scale() * model.score(model.encode_text(texts), model.encode_video(videos))).sum().backward()
+    groups = {id(own): group for group in model.parameter_groups(1e-4, 0.2) for own in group.parameters}
     for name, own in model.named_parameters():
         assert own.grad.any() or name.endswith("k_proj.bias"), name
         assert (groups[id(own)].decay == 0) == any(part in name for part in ("bias", "norm", "log_scale")), name
         new = name.startswith(("selector", "transformer"))
-        assert math.isclose(groups[id(own)].rate, config.learning_rate if new else config.backbone_rate)
+        assert math.isclose(groups[id(own)].rate, 1e-4 if new else 1e-5)
 
 
 def test_a_caption_that_clip_cuts_keeps_its_end_token(bars):

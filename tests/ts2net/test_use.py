@@ -50,13 +50,13 @@ def test_it_is_taught_evaluated_and_searched_and_teaches_a_light_student(bars, b
     workspace.train("bars", name=f"untaught-{backbone}", **LIGHT)
     taught, untaught = (workspace.runs.finished(f"{own}-{backbone}") for own in ("taught", "untaught"))
     assert list(taught.teachers) == [name]
-    assert set(taught.architecture.pins.experts) == set(bars.plain.values())
+    assert set(taught.architecture.inputs.pins.experts) == set(bars.plain.values())
     assert taught.history()["epochs"][0]["loss"] > untaught.history()["epochs"][0]["loss"]
 
 
 def test_the_papers_recipe_has_no_gates_and_trains(bars):
     bars.workspace.train("bars", name="paper", recipe="msrvtt/ts2net", epochs=1, rounds=1, device="cpu")
-    assert not bars.workspace.runs.finished("paper").architecture.settings["gated"]
+    assert not bars.workspace.runs.finished("paper").architecture.options["gated"]
     assert bars.workspace.evaluate("paper")[0]["videos"] == 8
 
 
@@ -101,8 +101,8 @@ def test_the_cut_is_remembered_and_a_wrong_one_is_refused(bars, tmp_path, clips)
 def test_features_and_models_that_do_not_fit_are_refused(bars):
     tokens, plain = bars.tokens["clip"], bars.plain["clip"]
     for options, message in (
-        ({"model": "moee", "experts": tokens}, "only --model ts2net"),
-        ({"model": "moee", "text": tokens}, "only --model ts2net"),
+        ({"model": "moee", "experts": tokens}, "does not read"),
+        ({"model": "moee", "text": tokens}, "does not read"),
         ({"model": "ts2net", "experts": plain}, "one backbone"),
         ({"model": "ts2net", "experts": tokens, "text": bars.tokens["siglip"]}, "one backbone"),
         ({"model": "ts2net", "top_k": 17}, "16 patches"),
@@ -114,7 +114,7 @@ def test_features_and_models_that_do_not_fit_are_refused(bars):
 def test_tokens_are_streamed_and_checked_once_and_outlast_a_compaction(bars, tmp_path, monkeypatch):
     workspace, reads, read = copied(bars, tmp_path), [], Segment._read
     own, _ = loader(workspace, "bars", bars.tokens["clip"])
-    spec, video = own.architecture.experts[0].spec, workspace.datasets.load("bars").videos[-1]
+    spec, video = own.inputs.experts[0].spec, workspace.datasets.load("bars").videos[-1]
     ((_, rows),) = workspace.cache.open(spec).read([video.key])
     workspace.cache.write(spec, {"0" * len(video.key): Rows(rows.values, rows.times)})
     gallery = own.gallery([Clip(video), Clip(video, 1.0, 2.0)])

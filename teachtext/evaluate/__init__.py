@@ -1,0 +1,1 @@
+"""Ranks, retrieval metrics, hubness correction and the interval of a difference."""

@@ -1,0 +1,47 @@
+"""A model's ranks on held-out clips, and the choice of QB-Norm that they support."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from teachtext.batches.loader import Examples
+from teachtext.batches.overlaps import Overlaps
+from teachtext.batches.tensors import Memory
+from teachtext.evaluate.metrics import rank, selection_key, summarize
+from teachtext.evaluate.qbnorm import BETAS, Bank, Hubness, video_ids
+from teachtext.models.base import Model
+from teachtext.models.embedded import Embedded
+
+
+def held_out_ranks(model: Model, examples: Examples, memory: Memory, bank: Bank | None = None) -> tuple[Tensor, Tensor]:
+    """Text-to-video and video-to-text ranks, with every caption as a query. A bank changes only the former."""
+    embedded = Embedded.of(model, examples, memory)
+    hubs = [bank.hubness(model, embedded.videos, _ids(examples))] if bank else []
+    t2v, v2t, *normalized = _rank(embedded, examples, hubs)
+    return normalized[0] if bank else t2v, v2t
+
+
+def choose_bank(model: Model, training: Examples, validation: Examples, memory: Memory) -> Bank | None:
+    """The bank with the beta that is best on validation data, or None if no beta beats plain scores."""
+    embedded, bank = Embedded.of(model, validation, memory), Bank.of(model, training)
+    hubs = bank.hubness_at(BETAS, model, embedded.videos, _ids(validation))
+    plain, _, *normalized = _rank(embedded, validation, hubs)
+    results = [selection_key(summarize(t2v)) for t2v in (plain, *normalized)]
+    best = results.index(max(results))
+    return replace(bank, beta=BETAS[best - 1]) if best else None
+
+
+def _ids(examples: Examples) -> Tensor:
+    return video_ids([clip.video.key for clip in examples.gallery.clips])
+
+
+def _rank(embedded: Embedded, examples: Examples, hubs: Sequence[Hubness]) -> tuple[Tensor, ...]:
+    queries, clips = examples.queries, examples.gallery.clips
+    return rank(
+        lambda rows, columns: embedded.scores(queries.text_of[rows], columns),
+        queries.clip_of,
+        len(clips),
+        overlaps=Overlaps.find(clips, [clip.video.name for clip in clips], queries.clip_of.device),
+        adjustments=[hubness.normalize for hubness in hubs],
+    )

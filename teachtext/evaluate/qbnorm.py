@@ -1,0 +1,85 @@
+"""QB-Norm's dynamic inverted softmax (Bogolin et al., CVPR 2022), with a bank of training captions.
+
+Some videos, the hubs, score high for many sentences. A query whose best video is also the best of some caption in
+the bank has each video's score lowered by how well the whole bank matches that video.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from teachtext.batches.loader import Examples
+from teachtext.models.base import Embedding, Model
+from teachtext.models.embedded import as_embedding, select
+
+BANK_SIZE = 4096
+BETAS = (10.0, 20.0, 50.0, 100.0)
+VIDEOS_PER_PRODUCT = 512
+
+
+class Hubness(NamedTuple):
+    """What a bank says of V videos. Parts of a gallery can be measured apart and joined."""
+
+    offsets: Tensor  # (V,) logsumexp over the bank of beta * score, divided by beta.
+    best: Tensor  # (bank,) each caption's highest score.
+    best_at: Tensor  # (bank,) the video that has it.
+
+    @classmethod
+    def join(cls, parts: Sequence["Hubness"]) -> "Hubness":
+        """Of the parts' videos, one after another."""
+        starts = torch.tensor([0, *(len(part.offsets) for part in parts[:-1])]).cumsum(0).tolist()
+        best, part_of = torch.stack([part.best for part in parts]).max(dim=0)
+        positions = torch.stack([part.best_at + start for part, start in zip(parts, starts, strict=True)])
+        return cls(torch.cat([part.offsets for part in parts]), best, positions.gather(0, part_of[None])[0])
+
+    def normalize(self, scores: Tensor) -> Tensor:
+        """(Q, V) scores, with the rows whose best video is a hub lowered. Rows no longer compare with each other."""
+        # By score, not by position, so that the order of identical videos decides nothing.
+        return scores - self.offsets * (scores[:, self.best_at.unique()].amax(dim=1) == scores.amax(dim=1))[:, None]
+
+
+@dataclass(frozen=True)
+class Bank:
+    """A model's embeddings of training captions, the `video_ids` of their videos, and the inverse temperature."""
+
+    texts: Embedding
+    owners: Tensor
+    beta: float = 0.0
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, model: Model, training: Examples) -> Self:
+        """Up to BANK_SIZE captions, spread evenly over the clips. Its beta is still to be chosen."""
+        queries = training.queries
+        count = min(len(queries.text_of), BANK_SIZE)
+        chosen = torch.arange(count) * len(queries.text_of) // count
+        batches = queries.text_of[chosen].split(min(text.batch_size for text in queries.texts))
+        parts = [as_embedding(model.eval().encode_text(queries.take(index))) for index in batches]
+        owners = video_ids([clip.video.key for clip in training.gallery.clips]).to(queries.clip_of.device)
+        return cls(tuple(torch.cat(pieces) for pieces in zip(*parts, strict=True)), owners[queries.clip_of[chosen]])
+
+    def select(self, index: Tensor) -> "Bank":
+        return Bank(select(self.texts, index), self.owners[index], self.beta)
+
+    def hubness(self, model: Model, videos: Embedding, ids: Tensor) -> Hubness:
+        return self.hubness_at([self.beta], model, videos, ids)[0]
+
+    @torch.no_grad()
+    def hubness_at(self, betas: Sequence[float], model: Model, videos: Embedding, ids: Tensor) -> list[Hubness]:
+        """For each beta. The bank is scored once."""
+        parts, device = [], self.owners.device
+        for own_ids, *part in zip(*(tensor.split(VIDEOS_PER_PRODUCT) for tensor in (ids, *videos)), strict=True):
+            scores = model.score(self.texts, tuple(tensor.to(device) for tensor in part))
+            # Search covers the training videos too, and matching its own captions does not make one a hub.
+            scores = scores.masked_fill(self.owners[:, None] == own_ids.to(device), -1.0)
+            best, best_at = scores.max(dim=1)
+            parts.append([Hubness((beta * scores).logsumexp(dim=0) / beta, best, best_at) for beta in betas])
+        return [Hubness.join(pieces) for pieces in zip(*parts, strict=True)]
+
+
+def video_ids(keys: Sequence[str]) -> Tensor:
+    """Videos' keys as integers."""
+    return torch.tensor([int(key[:15], 16) for key in keys], dtype=torch.long)

@@ -1,0 +1,72 @@
+"""Several evaluations side by side: the spread over seeds, and each series' difference from a baseline."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from teachtext.evaluate.bootstrap import paired_bootstrap
+from teachtext.experiments.evaluation import Evaluation
+
+log = logging.getLogger(__name__)
+
+
+def compare(evaluations: Sequence[Evaluation], against: str | None = None) -> list[dict[str, Any]]:
+    """Each evaluation's summary, with its "series" and that series' "difference" from the baseline.
+
+    Runs that differ only in their seeds are one series. The baseline is that of the run `against`, or the first.
+    """
+    summaries = {id(evaluation): evaluation.summary() for evaluation in evaluations}
+    all_series = _series(evaluations)
+    baseline = next((series for series in all_series if against in _names(series)), all_series[0])
+    for series in all_series:
+        members = [summaries[id(evaluation)] for evaluation in series]
+        spread = {way: _spread([member[way] for member in members]) for way in ("t2v", "v2t")}
+        difference = None if series is baseline else _difference(series, baseline)
+        for member in members:
+            member["series"] = {"name": _label(series), "runs": _names(series), **spread}
+            member["difference"] = difference
+    return list(summaries.values())
+
+
+def _difference(ours: Sequence[Evaluation], theirs: Sequence[Evaluation]) -> dict[str, Any] | None:
+    """From text to video. None if the sides' queries differ."""
+    if any(evaluation.clips != ours[0].clips for evaluation in (*ours, *theirs)):
+        log.warning("%s was scored on other videos than the baseline, so it gets no difference.", _label(ours))
+        return None
+    videos = [clip.video.name for clip in ours[0].clips for _ in clip.captions]
+    our_ranks, their_ranks = ([evaluation.t2v.numpy() for evaluation in side] for side in (ours, theirs))
+    return {"against": _label(theirs), **paired_bootstrap(our_ranks, their_ranks, videos)}
+
+
+def _series(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
+    """A seed that comes again starts a new series."""
+    series: dict[tuple, list[Evaluation]] = {}
+    seen: Counter[tuple] = Counter()
+    for evaluation in evaluations:
+        assert evaluation.run is not None
+        key = evaluation.run.series, evaluation.dataset.snapshot
+        series.setdefault((key, seen[key, evaluation.run.seed]), []).append(evaluation)
+        seen[key, evaluation.run.seed] += 1
+    return list(series.values())
+
+
+def _spread(runs: list[dict[str, float]]) -> dict[str, dict[str, float | None]]:
+    """Each metric's mean and sample deviation. One run has no deviation."""
+    values = {name: np.array([run[name] for run in runs]) for name in runs[0]}
+    return {
+        name: {"mean": float(sample.mean()), "deviation": float(sample.std(ddof=1)) if len(sample) > 1 else None}
+        for name, sample in values.items()
+    }
+
+
+def _names(series: Sequence[Evaluation]) -> list[str]:
+    return [evaluation.name for evaluation in series]
+
+
+def _label(series: Sequence[Evaluation]) -> str:
+    stems = {re.sub(r"-seed\d+$", "", name) for name in _names(series)}
+    return stems.pop() if len(stems) == 1 and len(series) > 1 else ", ".join(_names(series))

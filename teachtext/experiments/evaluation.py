@@ -1,0 +1,123 @@
+"""Score a finished run on a split that it has not seen."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from teachtext.base.errors import InputError, StorageError
+from teachtext.batches.overlaps import Overlaps
+from teachtext.batches.tensors import Memory
+from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import SPLITS, Clip, Dataset
+from teachtext.evaluate.held_out import held_out_ranks
+from teachtext.evaluate.metrics import SMALLEST_GALLERY, summarize
+from teachtext.experiments.leaks import refuse_leak
+from teachtext.experiments.recipes import published
+from teachtext.experiments.runs import RESTORE, Run
+from teachtext.models import ZERO_SHOT
+from teachtext.retriever import Retriever
+from teachtext.store.cache import Cache
+
+log = logging.getLogger(__name__)
+
+
+def retriever_of(run: Run, cache: Cache, memory: Memory) -> Retriever:
+    return Retriever.open(run.folder, run.architecture, cache, memory, run=run.name, owner=run.identity, remedy=RESTORE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """The ranks of one model on one split. `run` is None for a dataset's own zero-shot scorer."""
+
+    run: Run | None
+    dataset: Dataset
+    split: str
+    clips: Sequence[Clip]
+    left_out: list[str]
+    t2v: Tensor  # A rank for each caption, clip by clip.
+    v2t: Tensor  # A rank for each clip.
+    qb_norm: float | None
+
+    @property
+    def name(self) -> str:
+        return self.run.name if self.run else ZERO_SHOT
+
+    def queries(self) -> Iterator[tuple[Clip, str, float]]:
+        """Each caption's clip, its text and its rank."""
+        captions = ((clip, caption) for clip in self.clips for caption in clip.captions)
+        return ((clip, caption, rank) for (clip, caption), rank in zip(captions, self.t2v.tolist(), strict=True))
+
+    def summary(self) -> dict[str, Any]:
+        """Metrics in both directions, with the counts of what was scored and what was left out."""
+        run, source, tested = self.run, self.dataset.source, self.split == "test"
+        videos, queries = len({clip.video.name for clip in self.clips}), len(self.t2v)
+        overlaps = Overlaps.find(self.clips, [clip.video.name for clip in self.clips], self.t2v.device)
+        recipe = run.recipe if run and tested and run.dataset == self.dataset.name else None
+        return {
+            "run": self.name,
+            "model": run.architecture.model if run else ZERO_SHOT,
+            "dataset": self.dataset.name,
+            "split": self.split,
+            "videos": videos,
+            "clips": len(self.clips),
+            "queries": queries,
+            "too_few_videos": (overlaps.group_count if overlaps else len(self.clips)) < SMALLEST_GALLERY,
+            "left_out": len(self.left_out) + (int(source.get("missing", 0)) if tested else 0),
+            "left_out_videos": self.left_out,
+            "qb_norm": self.qb_norm,
+            "t2v": summarize(self.t2v),
+            "v2t": summarize(self.v2t),
+            "published": published(recipe, source.get("benchmark"), videos, queries) if recipe else None,
+        }
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Scores models on one split of one dataset."""
+
+    dataset: Dataset
+    split: str
+    datasets: Catalog
+    cache: Cache
+    memory: Memory
+
+    def __post_init__(self) -> None:
+        if self.split not in SPLITS:
+            raise InputError(f"There is no split {self.split!r}. Use one of: {', '.join(SPLITS)}.")
+        if self.split == "test" and (missing := int(self.dataset.source.get("missing", 0))):
+            log.warning("The test split names %d more videos, which the videos folder lacks.", missing)
+
+    def run(self, run: Run, qb_norm: bool = True) -> Evaluation:
+        """With the run's QB-Norm, if it has one and `qb_norm` is left on."""
+        seen = run.seen()
+        if run.snapshot != self.dataset.snapshot and seen.trained:
+            with suppress(FileNotFoundError, StorageError):  # A run outlives its dataset.
+                seen = seen.with_copies(self.datasets.load(run.dataset, run.snapshot), self.dataset)
+        refuse_leak(f"The run {run.name!r}", seen, self.dataset, self.split)
+        retriever = retriever_of(run, self.cache, self.memory)
+        # The bank holds the training captions, which must not normalise themselves.
+        return self.score(retriever if qb_norm and self.split != "train" else replace(retriever, bank=None), run)
+
+    def score(self, retriever: Retriever, run: Run | None = None) -> Evaluation:
+        dataset, split = self.dataset, self.split
+        examples, left_out = retriever.loader(dataset.name).examples(dataset.clips(split), f"the {split} split")
+        if examples is None:
+            raise InputError(
+                f"The {split} split of {dataset.name!r} has no usable captioned video. Put {split} in the split column "
+                f"of some captions, run extract, and evaluate with --dataset {dataset.name}; or choose another --split."
+            )
+        t2v, v2t = held_out_ranks(retriever.model, examples, self.memory, retriever.bank)
+        return Evaluation(
+            run=run,
+            dataset=dataset,
+            split=split,
+            clips=examples.gallery.clips,
+            left_out=left_out,
+            t2v=t2v.cpu(),
+            v2t=v2t.cpu(),
+            qb_norm=retriever.bank.beta if retriever.bank else None,
+        )

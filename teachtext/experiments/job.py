@@ -1,0 +1,198 @@
+"""Train one planned run. A `TrainingJob` holds only names and paths, so that it can be sent to a worker."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from teachtext.base.devices import choose_device, explain_gpu_memory
+from teachtext.base.errors import InputError, StorageError, TeachTextError
+from teachtext.base.files import SAVE_SECONDS, text_key, visible
+from teachtext.batches.loader import Examples, Loader
+from teachtext.batches.tensors import ALWAYS_FITS, Memory
+from teachtext.datasets.catalog import Catalog
+from teachtext.evaluate.held_out import choose_bank
+from teachtext.evaluate.metrics import SMALLEST_GALLERY
+from teachtext.experiments.evaluation import retriever_of
+from teachtext.experiments.identity import config_of
+from teachtext.experiments.runs import Run, Runs
+from teachtext.experiments.splits import Splits
+from teachtext.models.base import Model
+from teachtext.models.embedded import Embedded
+from teachtext.models.weights import uninitialised
+from teachtext.retriever import Retriever
+from teachtext.store.cache import Cache
+from teachtext.train import loop
+from teachtext.train.denoise import denoise
+from teachtext.train.resume import load_state, save_state
+from teachtext.train.step import Step
+
+log = logging.getLogger(__name__)
+
+# A weight, its gradient and two moments; and then the best epoch's copy, or on a GPU a graph's gradient and casts.
+BYTES_PER_WEIGHT = {"cpu": 20, "cuda": 24}
+SMALLER = "train a new run with a smaller --batch-size or a smaller model"
+NFS_SECONDS = 90  # NFS may hide a file that another node has written for up to a minute.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob:
+    """Call it once its teachers have finished. When `stopping()` is true, it saves its state and returns."""
+
+    run: Run
+    teachers: tuple[Run, ...]
+    datasets: Catalog
+    runs: Runs
+    cache: Cache
+
+    def __call__(self, device: str, stopping: Callable[[], bool]) -> None:
+        memory = Memory(choose_device(device), self.runs.root.parent)
+        generators = [memory.device] if memory.device.type == "cuda" else []
+        with self._explaining_memory(), torch.random.fork_rng(generators):  # The caller's random numbers stay.
+            self._train(memory, stopping)
+
+    def _train(self, memory: Memory, stopping: Callable[[], bool]) -> None:
+        run, config = self.run, config_of(self.run)
+        splits = Splits(self.datasets.load(run.dataset, run.snapshot))
+        seen = splits.seen(run, self.cache)
+        for teacher in self.teachers:
+            wait_until_finished(teacher)
+            seen |= teacher.seen()
+        history: dict[str, Any] = {"best_epoch": None, "epochs": []}
+        if not run.reads_captions:
+            self.runs.begin(run, seen)
+            self._finish(run.architecture.build(), history, None, None, memory)
+            return
+
+        beside_model = replace(memory, reserved=self._model_bytes(memory))
+        examples, validation = self._examples(splits, beside_model)
+        teachers = [self._embedded(teacher, examples, beside_model) for teacher in self.teachers]
+        loop.seed_torch(config.training.seed, memory.device)
+        model = run.architecture.build().to(memory.device)
+        # The run is recorded only once its data has loaded, so that a mistake does not take up its name.
+        self.runs.begin(run, seen)
+        if config.teaching and config.distill_loss and config.teaching.denoise:
+            total = len(examples.queries.text_of)
+            examples, dropped = denoise(examples, teachers, config.teaching.denoise, config.distill_loss)
+            run.save_dropped(dropped)
+            log.info("Denoising drops %d of %d captions: see %s", len(dropped), total, run.dropped_path)
+        if model.learns:
+            model.start(examples, self.cache)
+            if not (history := self._steps(Step(model, examples, teachers, config), validation, memory, stopping)):
+                return
+        if not run.finished:
+            self._finish(model, history, examples, validation if config.training.qb_norm else None, memory)
+        run.discard_state()
+
+    def _steps(self, step: Step, validation: Examples | None, memory: Memory, stopping: Callable[[], bool]) -> dict:
+        """Go on from the saved state, and leave the model at its best epoch. Returns the history, unless stopped."""
+        run, progress = self.run, load_state(self.run.state_path, step)
+        next_save = time.monotonic() + SAVE_SECONDS
+        for _ in loop.train(run.name, step, progress, validation, memory):
+            stop = stopping()
+            if stop or time.monotonic() >= next_save:
+                if run.finished:  # Another job has trained the same run.
+                    break
+                save_state(run.state_path, step, progress)
+                run.save_history({"best_epoch": progress.best_epoch, "epochs": progress.history}, finished=False)
+                next_save = time.monotonic() + SAVE_SECONDS
+                if stop:
+                    return {}
+        if progress.best_weights:
+            step.model.load_state_dict(progress.best_weights)
+        kept = progress.epochs if progress.best_epoch is None else progress.best_epoch
+        return {"best_epoch": kept, "epochs": progress.history}
+
+    def _finish(
+        self, model: Model, history: dict, examples: Examples | None, validation: Examples | None, memory: Memory
+    ) -> None:
+        """Let validation data decide on QB-Norm, and store the run."""
+        run = self.run
+        bank = choose_bank(model, examples, validation, memory) if examples and validation else None
+        run.save_history({**history, "qb_norm": bank.beta if bank else None}, finished=True)
+        retriever = Retriever(architecture=run.architecture, model=model, bank=bank, cache=self.cache, memory=memory)
+        retriever.save(run.folder, run.identity)
+
+    def _model_bytes(self, memory: Memory) -> int:
+        """What the model and its optimiser will take. One that cannot fit is refused at once."""
+        with uninitialised():
+            count = sum(weight.numel() for weight in self.run.architecture.build().parameters())
+        needed = count * BYTES_PER_WEIGHT[memory.device.type]
+        if needed > ALWAYS_FITS and needed > (free := memory.free()):
+            raise InputError(
+                f"{self.run.name!r} has {count / 1e6:,.0f} million weights, which need {needed / 1e9:.1f} GB to train, "
+                f"and {memory.device} has {free / 1e9:.1f} GB free. Free some, or choose a smaller model."
+            )
+        return needed
+
+    def _examples(self, splits: Splits, memory: Memory) -> tuple[Examples, Examples | None]:
+        loader = Loader(self.cache, self.run.architecture.inputs, memory, self.run.dataset)
+        examples, _ = loader.examples(splits.training, "training")
+        if examples is None or len(examples.gallery.clips) < 2:
+            raise InputError(
+                f"Fewer than two training videos have this model's experts. See: teachtext status {self.run.dataset}"
+            )
+        _log_cut_rows(loader, examples)
+        validation, _ = loader.examples(splits.validation, "validation")
+        if validation is None or len(validation.gallery.clips) < 2:
+            log.info("There are fewer than two validation videos, so the last epoch is kept and QB-Norm is off.")
+            return examples, None
+        if (count := len(validation.gallery.clips)) < SMALLEST_GALLERY:
+            log.info("There are only %d validation videos, so any model's validation scores are high.", count)
+        return examples, validation
+
+    def _embedded(self, teacher: Run, student: Examples, memory: Memory) -> Embedded:
+        """Its features are read once and its weights then rest, so only its embeddings stay on a GPU."""
+        retriever, clips = retriever_of(teacher, self.cache, replace(memory, resident=False)), student.gallery.clips
+        loader = retriever.loader(self.run.dataset)
+        # Its weights take the room that is kept for the student's.
+        weights = sum(weight.nbytes for weight in retriever.model.parameters())
+        room = replace(memory, reserved=max(memory.reserved - weights, 0))
+        embedded = Embedded.of(retriever.model, Examples(loader.gallery(clips), loader.queries(clips)), room)
+        if not retriever.model.score_uses_weights:
+            retriever.model.cpu()
+        return embedded
+
+    @contextmanager
+    def _explaining_memory(self) -> Iterator[None]:
+        try:
+            with explain_gpu_memory(f"Run this again with more of it free, or {SMALLER}."):
+                yield
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "allocate memory" not in str(error):
+                raise
+            raise TeachTextError(
+                f"There is too little memory to train {self.run.name!r}. Free some, or {SMALLER}."
+            ) from error
+
+
+def wait_until_finished(run: Run) -> None:
+    """For a run that some worker has finished."""
+    deadline = time.monotonic() + NFS_SECONDS
+    while not run.finished:
+        if time.monotonic() > deadline:
+            raise StorageError(f"A worker has finished {run.folder}, but it is not there. All nodes must share it.")
+        time.sleep(0.5)
+        for folder in (run.folder.parent, run.folder):
+            visible(folder)  # Listing a folder makes NFS ask the server again.
+
+
+def _log_cut_rows(loader: Loader, examples: Examples) -> None:
+    clips = examples.gallery.clips
+    captions = {text_key(caption) for clip in clips for caption in clip.captions}
+    for kind, keys, sources, features in (
+        ("captions", captions, loader.inputs.texts, loader.text_features),
+        ("videos", {clip.video.key for clip in clips}, loader.inputs.experts, loader.features),
+    ):
+        for source, feature in zip(sources, features, strict=True):
+            if source.keep in ("first", "ends") and (
+                cut := sum(feature.lengths[key] > source.max_rows for key in keys)
+            ):
+                share = 100 * cut / len(keys)
+                log.info(
+                    "%s is cut to %d rows in %.1f%% of the training %s.", source.name, source.max_rows, share, kind
+                )

@@ -1,0 +1,234 @@
+"""From requests to the runs that they need on one dataset: plain runs, and students with their teachers.
+
+Everything that can be refused is refused here, before anything trains.
+"""
+
+import functools
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from teachtext.base.errors import InputError, some
+from teachtext.base.files import digest, visible
+from teachtext.base.options import flag, settable
+from teachtext.datasets.catalog import Pins
+from teachtext.datasets.dataset import Dataset
+from teachtext.experiments.identity import differences, traits
+from teachtext.experiments.leaks import Seen, refuse_leak
+from teachtext.experiments.recipes import recipe_named
+from teachtext.experiments.requests import Request
+from teachtext.experiments.runs import Run, Runs
+from teachtext.experiments.splits import Splits
+from teachtext.models import DEFAULTS, MODELS, ZERO_SHOT
+from teachtext.models.architecture import Architecture
+from teachtext.models.features import Features
+from teachtext.store.cache import Cache
+from teachtext.train.config import Config, Teaching, option_classes, with_schedule
+
+log = logging.getLogger(__name__)
+
+
+class Planner:
+    """`planned` holds each run by name with its teachers, and lists teachers before their students."""
+
+    def __init__(self, dataset: Dataset, pins: Pins, cache: Cache, runs: Runs) -> None:
+        self.dataset, self.cache, self.runs, self.splits = dataset, cache, runs, Splits(dataset)
+        self.features = Features(dataset.name, pins, cache, self.splits.training)
+        self.planned: dict[str, tuple[Run, list[Run]]] = {}
+        self._requested: set[str] = set()
+        self._note = functools.cache(log.warning)  # Says each thing once, however many seeds there are.
+        if copies := len(dataset.clips("train")) - len(dataset.training_clips()):
+            log.warning("%d training videos are left out, being identical to validation or test videos.", copies)
+
+    def add(self, request: Request) -> Run:
+        """Plan a run. It may be taught by one that was added earlier."""
+        if request.name in self._requested:
+            raise InputError(f"Two runs have the name {request.name!r}. Give each its own.")
+        self._requested.add(request.name)
+        given, request = request, self._with_recipe(request)
+        run, config = self._run(request)
+        self._check_given(given, run, config)
+        teachers = [] if request.teachers is None else self._teachers(request, run, config)
+        return self._record(run, teachers)
+
+    def _with_recipe(self, request: Request) -> Request:
+        """The recipe fills in what was not given. Where the dataset lacks the paper's features, its own stand in."""
+        if not request.recipe:
+            return request
+        recipe, features = recipe_named(request.recipe), self.features
+        if recipe.note:
+            self._note(recipe.note)
+
+        def choose(kind: str, given: Sequence[str] | None, papers: Sequence[str], held: Sequence[str]) -> list[str]:
+            lacking = [name for name in papers if name not in held]
+            if lacking and not given:
+                self._note("The dataset lacks the paper's %s (%s), so its own are used.", kind, some(lacking, 9))
+            return list(given or ([] if lacking else papers))
+
+        teachers = request.teachers
+        if recipe.teachers is not None:
+            teachers = choose("teachers", teachers, recipe.teachers, features.all_texts)
+        return replace(
+            request,
+            options=recipe.options | with_schedule(request.options),
+            texts=choose("text", request.texts, recipe.texts, features.all_texts),
+            experts=choose("experts", request.experts, recipe.experts, features.all_experts),
+            teachers=teachers,
+        )
+
+    def _run(self, request: Request) -> tuple[Run, Config]:
+        """The run as yet without its teachers, its identity and its series."""
+        dataset, features = self.dataset.name, self.features.choose(request.texts, request.experts)
+        model = request.options.get("model") or _default_model(features)
+        config = Config.of({**request.options, "model": model}, student=request.teachers is not None)
+        reads_captions = config.model.learns or config.training.qb_norm
+        if reads_captions and len(self.splits.training) < 2:
+            raise InputError(
+                f"Training needs at least two captioned videos in the train split, and {dataset!r} has "
+                f"{len(self.splits.training)}. Run: teachtext extract {dataset} --captions FILE"
+            )
+        architecture = Architecture.of(model, features, config.model_options)
+        config = replace(config, model_options=architecture.typed_options())  # With those that it derived.
+        failed = frozenset(key for expert in architecture.inputs.experts for key in features.open(expert.spec).failed)
+        run = Run(
+            folder=self.runs.folder(request.name),
+            dataset=dataset,
+            snapshot=self.dataset.snapshot,
+            architecture=architecture,
+            options=config.used(architecture.inputs),
+            data=self.splits.digest(failed) if reads_captions else dataset,
+            teachers={},
+            identity="",
+            series="",
+            recipe=request.recipe,
+        )
+        return run, config
+
+    def _check_given(self, request: Request, run: Run, config: Config) -> None:
+        """Name the options that change nothing, and refuse those that nothing has."""
+        reasons, known = config.unused(run.architecture.inputs), config.values()
+        teaching = ["distill_loss", *settable(Teaching), "teacher_experts", "teacher_model"]
+        others = [name for name in request.options if name not in known]
+        others += [
+            name for name in ("teacher_experts", "teacher_model") if getattr(request, name) and not config.teaching
+        ]
+        for name in others:
+            owners = [chooser for chooser, _, options in option_classes({}) if name in settable(options)]
+            if not config.teaching and (name in teaching or owners[:1] == ["distill_loss"]):
+                raise InputError(f"{flag(name)} needs teachers, and {request.name!r} has none. Use distill.")
+            if not owners:
+                raise InputError(f"There is no training option {name!r}. This run's options are: {', '.join(known)}.")
+            reasons[name] = f"with {flag(owners[0])} {config.names[owners[0]]}"
+        for name in request.options.keys() & reasons.keys():
+            self._note("%s has no effect %s.", flag(name), reasons[name])
+
+    def _record(self, run: Run, teachers: list[Run]) -> Run:
+        """The same run as it was first stored, or else this one with its identity. Any other of its name is refused."""
+        run = replace(run, teachers={teacher.name: teacher.identity for teacher in teachers})
+        if not visible(run.folder):
+            run = replace(run, identity=digest(traits(run)), series=self._series(run, teachers))
+        elif not self.runs.has(run.name):
+            raise InputError(f"{run.folder} exists and is not a run. Choose another --name.")
+        elif different := differences(run, stored := self.runs.read(run.name)):
+            raise InputError(
+                f"The run {run.name!r} exists, and differs in {some(different, 10)}. "
+                f"Choose another --name, or delete {run.folder}."
+            )
+        else:
+            run = stored
+        self.planned[run.name] = run, teachers
+        return run
+
+    def _series(self, run: Run, teachers: list[Run]) -> str:
+        """That of a stored run which differs only in the seeds, whichever release trained it; or else a new one."""
+        ours = sorted(teacher.series for teacher in teachers)
+        series_of = {other.identity: other.series for other in self._stored}
+        for other in self._stored:
+            theirs = sorted(series_of.get(identity, "") for identity in other.teachers.values())
+            if other.data == run.data and theirs == ours and set(differences(run, other)) <= {"--seed", "--teachers"}:
+                return other.series
+        return digest({**traits(run), "--seed": None, "--teachers": ours})
+
+    def _teachers(self, request: Request, student: Run, config: Config) -> list[Run]:
+        if not config.model.learns:
+            raise InputError(
+                f"{config.names['model']} has no weights to teach. Choose another --model for the student."
+            )
+        # A recipe leaves zero-shot out: the paper's losses put no scores on one scale.
+        with_zero_shot = self.features.pins.aligned() and config.distill_loss and config.distill_loss.rescale
+        if not (names := request.teachers or [*self.features.all_texts, *([ZERO_SHOT] if with_zero_shot else [])]):
+            raise InputError(f"{self.dataset.name!r} has no text embedding to teach through. Name runs as --teachers.")
+        named = {name: self._named_run(name, student) if request.teachers else None for name in names}
+        shaped = request.teacher_model or request.teacher_experts
+        if shaped and all(named[name] or name == ZERO_SHOT for name in names):
+            raise InputError(
+                "--teacher-model and --teacher-experts shape the teachers that are named by a text embedding, and "
+                f"these are runs or zero-shot: {some(names)}. Leave the options out, or name other --teachers."
+            )
+        teachers = [run or self._own_teacher(name, request, config) for name, run in named.items()]
+        for teacher in teachers:
+            for split in ("test", "val"):
+                refuse_leak(f"The teacher {teacher.name!r}", self._seen(teacher), self.dataset, split)
+        # In the order of their identities, so that the order in which they were typed changes no rounding.
+        return [teacher for _, teacher in sorted({teacher.identity: teacher for teacher in teachers}.items())]
+
+    def _seen(self, run: Run) -> Seen:
+        # The teachers of a run that is only planned were checked with it.
+        return run.seen() if run.finished else self.splits.seen(run, self.cache)
+
+    def _named_run(self, name: str, student: Run) -> Run | None:
+        """The run of that name or, if the name was trained with --seeds, the one with the student's seed."""
+        for candidate in (name, f"{name}-seed{student.seed}"):
+            if candidate != student.name and (candidate in self.planned or self.runs.has(candidate)):
+                return self.planned[candidate][0] if candidate in self.planned else self.runs.finished(candidate)
+        return None
+
+    def _own_teacher(self, name: str, student: Request, config: Config) -> Run:
+        """The teacher that a text embedding or zero-shot stands for: an identical run if there is one."""
+        if name == ZERO_SHOT:
+            run, _ = self._run(Request(name="teacher", options={"model": ZERO_SHOT}))
+        else:
+            run, _ = self._run(self._teacher_request(name, student, config))
+        known = [*self._stored, *(planned for planned, _ in self.planned.values())]
+        if same := [other for other in known if other.data == run.data and not differences(run, other)]:
+            taught = self.runs.read(student.name).teachers if self.runs.has(student.name) else {}
+            run = max(same, key=lambda other: (other.identity in taught.values(), other.finished))
+        else:
+            label = "".join(letter if letter.isalnum() else "-" for letter in name.rstrip("/").rpartition("/")[2])
+            run = replace(run, folder=self._free_folder(f"teacher-{label[:60]}-{digest(traits(run))[:8]}"))
+        return self._record(run, [])
+
+    def _free_folder(self, name: str) -> Path:
+        """Every run that can be read has been looked at, so one that has this name is damaged."""
+        while visible(self.runs.folder(name)) and name not in {run.name for run in self.runs.all(quietly=True)}:
+            name += "+"
+        return self.runs.folder(name)
+
+    def _teacher_request(self, text: str, student: Request, config: Config) -> Request:
+        """The student's model and options with that embedding, unless another model is named or needed."""
+        if text not in self.features.all_texts:
+            raise InputError(
+                f"The teacher {text!r} is neither a run ({some(self.runs.names())}), a text embedding of the dataset "
+                f"({some(self.features.all_texts, 20)}) nor zero-shot. For an embedding, run: "
+                f"teachtext extract {self.dataset.name} --text {text}"
+            )
+        can_read_it = bool(config.model.teacher_texts(self.features, text))
+        experts = student.teacher_experts or (student.experts if can_read_it else [])
+        model = student.teacher_model or config.names["model"]
+        if not (student.teacher_model or can_read_it):
+            model = _default_model(self.features.choose([], experts))
+        if model == config.names["model"]:
+            options, features = student.options, self.features.choose(student.texts, experts)
+        else:
+            options, features = {"seed": config.training.seed}, self.features.choose([], experts)
+        texts = MODELS.stored(model).teacher_texts(features, text) or [text]
+        return Request(name="teacher", options={**options, "model": model}, texts=texts, experts=experts)
+
+    @functools.cached_property
+    def _stored(self) -> list[Run]:
+        return self.runs.all()
+
+
+def _default_model(features: Features) -> str:
+    return next(name for name in DEFAULTS if MODELS.stored(name).suits(features))

@@ -1,0 +1,51 @@
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from teachtext.base.errors import LeakError
+from teachtext.evaluate import qbnorm
+from teachtext.models.zero_shot import ZeroShot
+from tests.synthetic import QUICK, fill, resplit
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_rank_as_the_published_dynamic_inverted_softmax(seed, monkeypatch):
+    monkeypatch.setattr(qbnorm, "VIDEOS_PER_PRODUCT", 4)
+    torch.manual_seed(seed)
+    bank, queries, videos = (normalize(torch.randn(count, 6, dtype=torch.float64)) for count in (7, 30, 15))
+    scores, probes = queries @ videos.T, bank @ videos.T
+    owners = torch.arange(7) + 12  # Videos 12 to 14 are training videos, whose own captions must not count.
+    bank[:3] = videos[12:]
+    probes[:3] = bank[:3] @ videos.T
+    probes[[0, 1, 2], [12, 13, 14]] = -torch.inf
+    hubs = probes.argmax(dim=1).tolist()
+    expected = [(20 * row).exp() / (20 * probes).exp().sum(dim=0) if row.argmax() in hubs else row for row in scores]
+    found = (
+        qbnorm.Bank((bank,), owners, 20.0).hubness(ZeroShot(None, None), (videos,), torch.arange(15)).normalize(scores)
+    )
+    assert torch.equal(found.argsort(), torch.stack(expected).argsort())
+    assert 0 < (found == scores).all(dim=1).sum() < 30
+    assert torch.equal(scores, queries @ videos.T)
+
+
+def test_validation_data_chooses_beta_and_results_say_so(workspace):
+    toy = fill(workspace, val=40, test=40, hub=3)
+    plain, normalized = (workspace.train("toy", name=f"z{on}", model="zero-shot", qb_norm=on) for on in (False, True))
+    assert plain["qb_norm"] is None
+    assert normalized["qb_norm"] in qbnorm.BETAS
+    off, on = workspace.evaluate("zFalse", "zTrue")
+    assert (off["qb_norm"], on["qb_norm"]) == (None, normalized["qb_norm"])
+    assert on["t2v"]["geomean"] > off["t2v"]["geomean"]
+    assert on["v2t"] == off["v2t"]
+    assert workspace.evaluate("zTrue", qb_norm=False)[0]["t2v"] == off["t2v"]
+    resplit(workspace, toy, "swapped", {"train": "test", "val": "val", "test": "train"})
+    with pytest.raises(LeakError):
+        workspace.evaluate("zTrue", dataset="swapped")
+
+
+def test_it_stays_off_without_validation_data_or_without_a_gain(workspace, monkeypatch):
+    fill(workspace, val=0)
+    assert workspace.train("toy", name="unvalidated", **QUICK)["qb_norm"] is None
+    fill(workspace)
+    monkeypatch.setattr(qbnorm.Hubness, "normalize", lambda self, scores: scores)
+    assert workspace.train("toy", name="no-gain", **QUICK)["qb_norm"] is None

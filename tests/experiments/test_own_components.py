@@ -1,0 +1,140 @@
+"""A model and a loss in a package of the user's own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import pytest
+import torch
+from click.testing import CliRunner
+
+from examples.my_lab.losses import Sigmoid
+from examples.my_lab.nets import TwoTowers
+from teachtext import DistillLoss, Model, Retriever, TeachTextError, Workspace
+from teachtext.base import plugins
+from teachtext.cli import main
+from teachtext.experiments.identity import config_of
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def teachtext(workspace, tmp_path):
+    """The command, with a copy of the example package on its path."""
+    shutil.copytree(ROOT / "examples/my_lab", tmp_path / "site/my_lab")
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [ROOT, tmp_path / "site"]))}
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "teachtext", *arguments, "--workspace", workspace.path, "--json"]
+        return json.loads(subprocess.check_output(command, env=environment, cwd=tmp_path))
+
+    return run
+
+
+def test_the_examples_train_on_two_workers_teach_and_are_evaluated_and_searched(teachtext, world):
+    own = ["--model=my_lab.nets:TwoTowers", "--hidden=32", "--loss=my_lab.losses:Sigmoid", "--bias=-3"]
+    trained = teachtext("train", "d", "--name=mine", *own, "--batch-size=8", "--seeds=2", "--workers=2")
+    assert [run["finished"] for run in trained] == [True, True]
+    assert world.workspace.runs.finished("mine-seed0").options["hidden"] == 32
+    student = teachtext("distill", "d", "--name=student", "--model=moee", "--teachers=mine", "--epochs=1")
+    assert student["teachers"] == ["mine-seed0"]
+    assert teachtext("evaluate", "mine", "--split=train")[0]["t2v"]["R@5"] > 50  # By chance, 16.
+    caption = world.captions[0]
+    found = teachtext("search", "d", caption.text, "--run=mine-seed0", "--top=3")
+    assert caption.video in [result["video"] for result in found]
+
+
+def test_a_class_serves_in_python_and_in_a_sweep(workspace, world, tmp_path):
+    workspace.distill("d", name="given", model=TwoTowers, loss=Sigmoid, hidden=8, epochs=1, teachers="words")
+    (teacher,) = workspace.runs.finished("given").teachers
+    assert config_of(workspace.runs.finished(teacher)).model_options == TwoTowers.Options(hidden=8)
+    (file := tmp_path / "sweep.toml").write_text(
+        'dataset = "d"\nmodel = "examples.my_lab.nets:TwoTowers"\nepochs = 1\nvary.hidden = [4, 6]'
+    )
+    assert [run["run"] for run in workspace.sweep(file)] == ["sweep-hidden=4", "sweep-hidden=6"]
+    assert workspace.export("sweep-hidden=6", to=tmp_path / "bundle")["vectors"]["width"] == 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement(DistillLoss):
+    def __call__(self, batch):
+        return (batch.scores - batch.teacher_scores()[0].mean(dim=0)).square().mean()
+
+
+class Tempered(TwoTowers):
+    """It has what built-in models lack: a weight in its score, tied weights, and a tensor that is not stored."""
+
+    defaults: ClassVar = {"epochs": 2, "hidden": 8}
+
+    def __init__(self, inputs, options):
+        super().__init__(inputs, options)
+        self.gain, self.offset = torch.nn.Parameter(torch.ones(())), torch.full((1,), 0.5)
+        self.video[2].weight = self.text[2].weight
+
+    def score(self, text, video):
+        return self.gain * Model.score(self, text, video) + self.offset
+
+
+def test_an_unusual_model_and_distillation_loss_survive_storage(workspace, world, tmp_path):
+    summary = workspace.distill("d", name="run", model=Tempered, distill_loss=Agreement, teachers="zero-shot")
+    assert summary["epochs"] == 2
+    assert len(workspace.search("d", "w1", run="run")) == 10
+    assert not workspace.export("run", to=tmp_path / "bundle")["vectors"]["exact"]
+
+
+def test_help_and_a_config_file_know_the_options_of_a_named_component(workspace, world, tmp_path):
+    shown = CliRunner().invoke(main, ["train", "--model", "examples.my_lab.nets:TwoTowers", "--help"]).output
+    assert "--hidden" in shown and "Width of both networks" in " ".join(shown.split())
+    (file := tmp_path / "own.toml").write_text('model = "examples.my_lab.nets:TwoTowers"\nhidden = 5\nepochs = 1')
+    places = ["--config", str(file), "--workspace", str(workspace.path)]
+    assert CliRunner().invoke(main, ["train", "d", "--name", "run", *places]).exit_code == 0
+    assert workspace.runs.finished("run").options["hidden"] == 5
+    assert CliRunner().invoke(main, ["status", *places]).exit_code == 0
+
+
+def test_entry_points_give_short_names(workspace, world, monkeypatch):
+    entries = tomllib.loads((ROOT / "examples/pyproject.toml").read_text())["project"]["entry-points"]
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setattr(plugins, "_entry_points", lambda group: entries.get(group, {}))
+    assert "two-towers: Width" in " ".join(CliRunner().invoke(main, ["train", "--help"]).output.split())
+    assert workspace.train("d", name="run", model="two-towers", loss="sigmoid", epochs=1)["model"] == "two-towers"
+
+
+def test_a_run_or_a_bundle_that_names_a_module_does_not_get_it_imported(workspace, world, tmp_path, monkeypatch):
+    (tmp_path / "outsider.py").write_text("from examples.my_lab.nets import TwoTowers")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(plugins, "_named_modules", set())
+    options = {"model": TwoTowers, "epochs": 1}
+    workspace.train("d", name="run", **options)
+    workspace.export("run", to=(bundle := tmp_path / "bundle"))
+    for path in (workspace.path / "runs/run/run.json", bundle / "bundle.json"):
+        path.write_text(path.read_text().replace("examples.my_lab.nets", "outsider"))
+    for use in (
+        lambda: workspace.evaluate("run"),
+        lambda: workspace.search("d", "w1", run="run"),
+        lambda: workspace.distill("d", name="student", teachers="run", epochs=1),
+        lambda: workspace.search(bundle, "w1"),
+        lambda: Retriever.load(bundle),
+    ):
+        with pytest.raises(TeachTextError, match="--plugin outsider"):
+            use()
+    workspace.status()
+    workspace.distill("d", name="other", teachers="words", **options)
+    assert "outsider" not in sys.modules
+    assert Workspace(workspace.path, plugins="outsider").search(bundle, "w1")
+    del sys.modules["outsider"]
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [("os:system", "subclass of Model"), ("nowhere.nets:Mine", "cannot be imported"), ("mine", "package.module:Class")],
+)
+def test_a_wrong_component_is_explained(workspace, world, model, message):
+    with pytest.raises(TeachTextError, match=message):
+        workspace.train("d", name="run", model=model)
