@@ -156,7 +156,7 @@ class Retriever:
 
         found = encode_files(files, self._experts)
         for path, *rows in zip(files, *found, strict=True):
-            if not any(len(values) for values, _ in rows):
+            if not any(len(part.values) for part in rows):
                 raise InputError(f"{path} has nothing that this model's experts read. Leave it out.")
         experts = [self._packed(*pair) for pair in zip(self.architecture.inputs.experts, found, strict=True)]
         return tuple(tensor.to(self.memory.device) for tensor in embed_videos(self.model, experts, self.memory))
@@ -173,7 +173,7 @@ class Retriever:
     def _packed(self, source: Input, items: Sequence[Rows]) -> Ragged:
         """Fresh rows, rounded as the cache rounds them so that they score as cached ones do."""
         source = replace(source, width=source.width or max(rows.values.shape[1] for rows in items))
-        rounded = (Rows(rows.values.astype(np.float16), rows.times) for rows in items)
+        rounded = (rows._replace(values=rows.values.astype(np.float16)) for rows in items)
         return pack(source, [len(rows.values) for rows in items], enumerate(rounded), self.memory)
 
     @cached_property

@@ -19,7 +19,7 @@ import msgspec
 from teachtext.base.errors import InputError, StorageError
 
 FORMATS = {
-    "segment": 1,
+    "segment": 2,
     "spec": 1,
     "fingerprints": 1,
     "encoder": 1,

@@ -6,11 +6,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from teachtext.base.errors import InputError
 from teachtext.media.decoder_pool import Decoded, DecodeJob, decode_all
-from teachtext.store.segment import ABSENT, Rows
+from teachtext.store.segment import Rows, join_rows
 
 
 def encode_files(paths: Sequence[Path], experts: Sequence[Any]) -> list[list[Rows]]:
@@ -24,7 +22,7 @@ def encode_files(paths: Sequence[Path], experts: Sequence[Any]) -> list[list[Row
         if batches[expert]:
             positions, samples = zip(*batches[expert], strict=True)
             for position, rows in zip(positions, experts[expert].encode(samples), strict=True):
-                found[expert][position] += [rows] if len(rows.values) else []
+                found[expert][position].append(rows)
             batches[expert] = []
 
     jobs = [DecodeJob(path, [expert.request for expert in experts]) for path in paths]
@@ -38,6 +36,4 @@ def encode_files(paths: Sequence[Path], experts: Sequence[Any]) -> list[list[Row
                 raise InputError(f"{paths[position]}: {message.error}.")
     for expert in range(len(experts)):
         encode(expert)
-    return [
-        [Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts else ABSENT for parts in rows] for rows in found
-    ]
+    return [list(map(join_rows, files)) for files in found]

@@ -15,7 +15,7 @@ from teachtext.experts.registry import load_expert
 from teachtext.media.decoder_pool import Decoded, DecodeJob, Finished, decode_all
 from teachtext.media.requests import Sample, SoundRequest
 from teachtext.store.cache import Cache
-from teachtext.store.segment import ABSENT, UNSTORABLE, Rows, storable
+from teachtext.store.segment import UNSTORABLE, Rows, join_rows, storable
 from teachtext.store.spec import Spec
 from teachtext.store.writer import SegmentWriter
 
@@ -62,8 +62,7 @@ class _Batcher:
                     self.rows[key].append(rows)
             self.batch = []
         for key in self.decoded:
-            parts = self.rows.pop(key, None)
-            rows = Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts else ABSENT
+            rows = join_rows(self.rows.pop(key, ()))
             if storable(rows):
                 self.writer.add(key, rows)
             else:

@@ -3,10 +3,11 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypedDict
+from typing import Annotated, NamedTuple, NotRequired, TypedDict
 
 import google_crc32c
 import msgspec
@@ -21,13 +22,32 @@ UNSTORABLE = "gave values that are NaN or too large for float16; try --precision
 
 
 class Rows(NamedTuple):
-    """One item's (T, D) values and, for video, each row's (T,) time in seconds. No rows means absent."""
+    """One item's (T, D) values and, for video, each row's (T,) time in seconds. No rows means absent.
+
+    `spans` holds the (T, 2) start and end that each row stands for, and `words` the T texts that the rows embed.
+    An encoder gives each of them for all its items, or for none.
+    """
 
     values: np.ndarray
     times: np.ndarray | None = None
+    spans: np.ndarray | None = None
+    words: Sequence[str] | None = None
 
 
 ABSENT = Rows(np.empty((0, 0), np.float16), np.empty(0, np.float32))
+
+
+def join_rows(parts: Iterable[Rows]) -> Rows:
+    """One after another, with the fields that all of them have."""
+    if not (filled := [rows for rows in parts if len(rows.values)]):
+        return ABSENT
+    values, times, spans, words = zip(*filled, strict=True)
+    return Rows(
+        np.concatenate(values),
+        None if any(part is None for part in times) else np.concatenate(times),
+        None if any(part is None for part in spans) else np.concatenate(spans),
+        None if any(part is None for part in words) else list(chain.from_iterable(words)),
+    )
 
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -39,6 +59,8 @@ class _Attributes(TypedDict):
     width: Count
     timed: bool
     failed: dict[str, str]
+    spanned: NotRequired[bool]
+    word_bytes: NotRequired[Count]
 
 
 class DamagedSegmentError(Exception):
@@ -55,25 +77,31 @@ def write_segment(folder: Path, items: Mapping[str, Rows], failed: Mapping[str, 
     import zarr
     from zarr.codecs import Crc32cCodec
 
-    filled = [rows for rows in items.values() if len(rows.values)] or [ABSENT]
-    if not all(map(storable, filled)):
+    joined = join_rows(items.values())
+    if not storable(joined):
         raise EncoderError(f"{folder.parent.name} {UNSTORABLE}.")
-    values = np.concatenate([rows.values for rows in filled], dtype="<f2")
+    values = joined.values.astype("<f2", copy=False)
     arrays = {
         "keys": np.frombuffer(bytes.fromhex("".join(items)), np.uint8).reshape(-1, KEY_BYTES),
         "offsets": np.cumsum([0, *(len(rows.values) for rows in items.values())], dtype="<i8"),
         "values": values,
     }
-    if times := [rows.times for rows in filled if rows.times is not None]:
-        arrays["times"] = np.concatenate(times, dtype="<f4")
     attributes = {
-        "format": FORMATS["segment"],
+        "format": 1,  # Only spans and words need a later one. Without them, every release can share the cache.
         "items": len(items),
         "rows": len(values),
         "width": values.shape[1],
-        "timed": bool(times),
+        "timed": joined.times is not None,
         "failed": dict(failed),
     }
+    if joined.times is not None:
+        arrays["times"] = joined.times.astype("<f4")
+    if joined.spans is not None:
+        arrays["spans"] = joined.spans.astype("<f4")
+        attributes |= {"format": FORMATS["segment"], "spanned": True}
+    if joined.words is not None:
+        arrays["words"] = np.frombuffer(json.dumps(joined.words).encode(), np.uint8)
+        attributes |= {"format": FORMATS["segment"], "word_bytes": len(arrays["words"])}
     with staged(folder / f"{unique_name()}.zarr") as temporary:
         for name, array in arrays.items():
             zarr.create_array(
@@ -103,6 +131,8 @@ class Segment:
                 "offsets": ("<i8", (items + 1,)),
                 "values": ("<f2", (rows, self.width)),
                 "times": ("<f4", (rows if self.timed else 0,)),
+                "spans": ("<f4", (rows if attributes.get("spanned") else 0, 2)),
+                "words": ("u1", (attributes.get("word_bytes", 0),)),
             }
             self.keys = self._read("keys").tobytes().hex(" ", KEY_BYTES).split()
             self.offsets = self._read("offsets")
@@ -110,7 +140,7 @@ class Segment:
             # To check every chunk here would be to read the whole cache. zarr.json is written last, so a chunk
             # that is newer has been touched since.
             written = (path / "zarr.json").stat().st_mtime
-            for name in filter(self._size, ("values", "times")):
+            for name in filter(self._size, ("values", "times", "spans", "words")):
                 stat = self._chunk(name).stat()
                 if stat.st_size != self._size(name) + CHECKSUM_BYTES or stat.st_mtime > written:
                     self._read(name)
@@ -122,9 +152,15 @@ class Segment:
         """
         values = self._map("values") if mapped and self._checked else self._read("values")
         self._checked = True
-        times, offsets = self._read("times"), self.offsets.tolist()
+        fields = [
+            values,
+            self._read("times") if self.timed else None,
+            self._read("spans") if self._size("spans") else None,
+            json.loads(self._read("words").tobytes()) if self._size("words") else None,
+        ]
+        offsets = self.offsets.tolist()
         parts = (slice(offsets[index], offsets[index + 1]) for index in indices)
-        return (Rows(values[part], times[part] if self.timed else None) for part in parts)
+        return (Rows._make([None if field is None else field[part] for field in fields]) for part in parts)
 
     def verify(self) -> None:
         """Check every chunk, and that zarr itself can open each array."""

@@ -10,6 +10,7 @@ import pytest
 
 from teachtext.base.errors import InputError, LeakError
 from teachtext.datasets.scan import scan
+from teachtext.store.segment import Rows
 from teachtext.workspace import Workspace
 from tests.datasets.files import write
 from tests.exchange.stored import files_in, stored
@@ -102,7 +103,7 @@ def test_packed_or_not_and_under_any_protocol_the_features_are_stored_once(works
     np.testing.assert_equal(
         stored(workspace, "text/w2v", "1ka")[query].values, content[W2V]["video155"][1].astype("f2")
     )
-    np.testing.assert_equal(stored(workspace, "experts/audio")["video1"], (content[AUDIO]["video1"].astype("f2"), None))
+    np.testing.assert_equal(stored(workspace, "experts/audio")["video1"], Rows(content[AUDIO]["video1"].astype("f2")))
 
 
 def test_a_paragraph_stacks_its_sentences_rows(workspace, tmp_path, content):

@@ -89,7 +89,7 @@ def test_every_layout_gives_the_same_rows(workspace, tmp_path, layout):
     source, options = LAYOUTS[layout](tmp_path)
     report = workspace.import_("d", source, name="rgb", **options)["features"]["experts/rgb"]
     assert (report["imported"], report["width"], report["modality"]) == (3, 3, "features")
-    np.testing.assert_equal(stored(workspace, "experts/rgb"), {name: (own, None) for name, own in VALUES.items()})
+    np.testing.assert_equal(stored(workspace, "experts/rgb"), {name: Rows(own) for name, own in VALUES.items()})
 
 
 def test_times_come_from_the_file_or_from_a_rate(workspace, tmp_path):
@@ -182,7 +182,7 @@ def test_wrong_sources_and_options_change_nothing(workspace, tmp_path):
         (good, {"rate": "fast"}, "--rate is 'fast'"),
         (good, {"rate": np.nan}, "--rate is nan"),
         (good, {"name": 3}, "--name is 3"),
-        (good, {"ids": ["v1"]}, "is not a path"),
+        (good, {"ids": ["v1"]}, "Expected str"),
         (good, {"only": 3}, "not a list of names"),
     ]:
         with pytest.raises(InputError, match=message):

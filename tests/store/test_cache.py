@@ -120,3 +120,17 @@ def test_the_address_covers_what_changes_values_and_not_where_weights_lie():
     assert len({own.key for own in [SPEC, *changed]}) == 6
     assert replace(SPEC, checkpoint=Checkpoint(location="/moved", revision="look")).key == SPEC.key
     assert [Spec.from_json(asdict(own)) for own in changed] == changed
+
+
+def test_spans_and_words_are_stored_beside_their_rows_and_outlast_a_compaction(workspace):
+    own, keys = spec("said", "speech"), [text_key(name) for name in "abc"]
+    items = [
+        Rows(np.ones((2, 3)), np.array([1, 3]), np.array([[0, 2], [2, 4]]), ["Grüße", "日本語\n"]),
+        ABSENT,
+        Rows(np.zeros((1, 3)), np.array([5]), np.array([[4, 6]]), [""]),
+    ]
+    for key, rows in zip(keys, items, strict=True):
+        workspace.cache.write(own, {key: rows})
+    assert workspace.cache_compact()["merged"] == 3
+    assert not workspace.cache_verify()["damaged"]
+    np.testing.assert_equal(dict(workspace.cache.open(own).read(keys)), {0: items[0], 2: items[2]})
