@@ -1,4 +1,4 @@
-"""The web page and its JSON endpoint. docs/search.md describes them."""
+"""The web page and its JSON endpoint. docs/page.md describes them."""
 
 import logging
 import math

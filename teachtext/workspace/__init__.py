@@ -7,12 +7,12 @@ from teachtext.workspace.arguments import checking_arguments
 from teachtext.workspace.features import Features
 from teachtext.workspace.own_code import OwnCode
 from teachtext.workspace.reporting import Reporting
-from teachtext.workspace.searching import Searching
+from teachtext.workspace.serving import Serving
 from teachtext.workspace.upkeep import Upkeep
 
 
 @checking_arguments
-class Workspace(Features, OwnCode, Reporting, Searching, Upkeep):
+class Workspace(Features, OwnCode, Reporting, Serving, Upkeep):
     """A folder of datasets and runs, and the cache that they read.
 
     `path` defaults to $TEACHTEXT_WORKSPACE or ./workspace, and `cache` to $TEACHTEXT_CACHE or `path`/cache.

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,8 @@ from teachtext.base.files import user_path
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import checked_query
 from teachtext.search.video_files import VideoFiles
-from teachtext.workspace.arguments import Location, Names
-from teachtext.workspace.base import Base, split_names
+from teachtext.workspace.arguments import Location
+from teachtext.workspace.base import Base
 
 if TYPE_CHECKING:
     import numpy as np
@@ -66,28 +66,6 @@ class Searching(Base):
         queries = _checked(query)
         retriever = self._library(dataset, device, run).retriever(run or None)
         return retriever.model.text_vectors(retriever.encode_text(queries)).cpu().numpy()
-
-    @explain_gpu_memory()
-    def serve(
-        self,
-        dataset: Location,
-        *,
-        run: Names = None,
-        videos: Location | None = None,
-        host: str = "127.0.0.1",
-        port: int = 8000,
-        allow_host: Names = None,
-        device: str = "auto",
-        ready: Callable[[str], None] = lambda url: log.info("Search at %s (Ctrl-C stops the server).", url),
-    ) -> None:
-        """Serve the search page until interrupted. `ready` is called with its address."""
-        if videos and not user_path(videos).is_dir():
-            raise InputError(f"There is no folder {videos}. Give --videos the folder that holds the dataset's videos.")
-        library = self._library(dataset, device, None)
-        from teachtext.web.server import Site, serve
-
-        site = Site(library, split_names(run), [host, *split_names(allow_host)], user_path(videos) if videos else None)
-        serve(site, host, port, ready)
 
     @explain_gpu_memory()
     def export(
