@@ -183,7 +183,7 @@ def test_wrong_sources_and_options_change_nothing(workspace, tmp_path):
         (good, {"rate": np.nan}, "--rate is nan"),
         (good, {"name": 3}, "--name is 3"),
         (good, {"ids": ["v1"]}, "Expected str"),
-        (good, {"only": 3}, "not a list of names"),
+        (good, {"only": 3}, "Expected str"),
     ]:
         with pytest.raises(InputError, match=message):
             workspace.import_("d", source, **options)
