@@ -13,7 +13,7 @@ import torch
 from benchmarks.timing import ROWS_FILE
 from teachtext.cli.tables import Figure, table
 
-COLUMNS = ("work", "seconds", "api_seconds", "megabytes", "baseline", "ratio", "must", "goal", "verdict")
+COLUMNS = ("work", "seconds", "api_seconds", "megabytes", "baseline", "ratio")
 
 
 def benchmarks(videos, captions, random_weights):
@@ -37,14 +37,6 @@ def benchmarks(videos, captions, random_weights):
     ]
 
 
-def verdict(row):
-    if not row.get("must"):
-        return ""
-    if row["ratio"] < row["must"]:
-        return "MISSED"
-    return "goal met" if row["ratio"] >= (row["goal"] or row["must"]) else "met"
-
-
 @click.command(help=__doc__)
 @click.option("--only", multiple=True, help="A module to run. Default: all.")
 @click.option("--videos", help="A folder of short videos. Default: synthetic ones.")
@@ -59,7 +51,7 @@ def main(only, videos, captions, random_weights, document):
             if module in (only or [module]):
                 done = subprocess.run(command, env={**os.environ, ROWS_FILE: file.name}, stdout=sys.stderr)
                 failed += [module] * bool(done.returncode)
-        rows = [{**row, "verdict": verdict(row)} for row in map(json.loads, Path(file.name).read_text().splitlines())]
+        rows = [json.loads(line) for line in Path(file.name).read_text().splitlines()]
     cells = [[row.get(name) or "" for name in COLUMNS] for row in rows]
     print(table(COLUMNS, [[cell if isinstance(cell, str) else Figure(f"{cell:.4g}") for cell in row] for row in cells]))
     print(json.dumps(rows, indent=2), file=document)

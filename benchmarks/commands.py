@@ -14,7 +14,8 @@ import click
 from benchmarks.inputs import fill, sentences, write_videos
 from benchmarks.timing import record, timed, whole_command
 from teachtext import Workspace
-from teachtext.train.config import DISTILL_WEIGHTS, flag
+from teachtext.base.options import flag
+from teachtext.train.losses import DISTILL_LOSSES
 
 EXPERTS = "siglip,siglip-tokens,dinov2,resnet,audio,speech,ocr,xclip"
 TEXTS = "gpt2,roberta,albert,minilm,w2v-captions"
@@ -108,7 +109,7 @@ def stage_two(run, folder, times):
     epoch("train", "max-margin", loss="max-margin")
     for model in ("moee", "ce+", "mmt"):
         epoch("train", model, model=model, text="words")
-    for loss in DISTILL_WEIGHTS:
+    for loss in DISTILL_LOSSES.built_in:
         epoch("distill", loss, teachers=f"{name}-aligned", distill_loss=loss)
     (sweep := folder / "sweep.toml").write_text(f'[runs."{name}"]\nepochs = 1\nvary.scale = [30, 50]')
     run(f"two runs of one epoch, {size}", "sweep", sweep, dataset=name)

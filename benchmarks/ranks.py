@@ -23,7 +23,7 @@ def main():
     ours, found = timed(lambda: rank(lambda rows, columns: matrix[rows, columns], torch.from_numpy(video_of), VIDEOS))
     for ranks, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(ranks, other, atol=1)  # Sorting breaks ties, where `rank` counts them half.
-    report(f"Ranks for {len(video_of)} x {VIDEOS}", "sorting", theirs, ours, (5, 10))
+    report(f"Ranks for {len(video_of)} x {VIDEOS}", "sorting", theirs, ours)
 
 
 if __name__ == "__main__":

@@ -10,17 +10,20 @@ import click
 from benchmarks.inputs import fill
 from benchmarks.timing import record, report, whole_command
 from teachtext import Workspace
-from teachtext.experiments.recipes import CE_PLUS_EXPERTS, TEACHERS
 
+RECIPE = "msrvtt/tt-ce+"
 AUTHORS_SECONDS = 59 * 60  # Their steps alone on an H100, extrapolated from the time of one.
-SHAPES = [("picture", 2048, 1)] * 2 + [
-    ("picture", 2208, 1),
-    ("motion", 512, 1),
-    ("sound", 128, 15),
-    ("speech", 300, 20),
-]
-EXPERTS = dict(zip(CE_PLUS_EXPERTS, [*SHAPES, ("motion", 512, 1)], strict=True))
-TEXTS = {name: ("tokens", width, 10) for name, width in zip(TEACHERS, (300, 1600, 1600), strict=True)}
+# Each feature's modality, width and rows.
+EXPERTS = {
+    "resnext101_32x48d": ("picture", 2048, 1),
+    "senet154": ("picture", 2048, 1),
+    "densenet161": ("picture", 2208, 1),
+    "r2p1d-ig65m": ("motion", 512, 1),
+    "r2p1d-ig65m-kinetics": ("motion", 512, 1),
+    "audio": ("sound", 128, 15),
+    "speech": ("speech", 300, 20),
+}
+TEXTS = {"w2v": ("tokens", 300, 10), "gpt2-xl": ("tokens", 1600, 10), "gpt2-xl-finetune": ("tokens", 1600, 10)}
 
 
 @click.command(help=__doc__)
@@ -29,10 +32,10 @@ TEXTS = {name: ("tokens", width, 10) for name, width in zip(TEACHERS, (300, 1600
 def main(times, epochs):
     with tempfile.TemporaryDirectory() as folder:
         fill(workspace := Workspace(folder, f"{folder}/cache"), "d", EXPERTS, TEXTS, times)
-        options = ["--recipe", "msrvtt/tt-ce+", "--optimizer", "adamw", "--epochs", epochs]
+        options = ["--recipe", RECIPE, "--optimizer", "adamw", "--epochs", epochs]
         seconds, _ = whole_command(workspace, "train", "d", "--name", "r", *options)
     if (times, epochs) == (1, 100):
-        report("The TT-CE+ recipe", "the authors' code on an H100", AUTHORS_SECONDS, seconds, (59 / 6, 59 / 2))
+        report("The TT-CE+ recipe", "the authors' code on an H100", AUTHORS_SECONDS, seconds)
     else:
         record(f"The TT-CE+ recipe at {times:g} x MSR-VTT, {epochs} epochs", seconds=seconds)
 

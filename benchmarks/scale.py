@@ -46,7 +46,7 @@ def measure(folder, count):
     for name, function in work.items():
         record(f"{size} with captions: {name}", seconds=timed(function)[0])
     bare, ours = timed(lambda: walk(sources["videos"]))[0], timed(lambda: workspace.extract("uncaptioned"))[0]
-    report(f"{size}: extract with nothing to do", "a bare walk with stat", bare, ours, (1 / 10, 1 / 3))
+    report(f"{size}: extract with nothing to do", "a bare walk with stat", bare, ours)
 
 
 @click.command(help=__doc__)

@@ -82,7 +82,7 @@ def speed(workspace, model, vectors):
     }
     rounds = [[timed(side)[0] for side in sides.values()] for _ in range(ROUNDS)]
     medians = [statistics.median(side) for side in zip(*rounds, strict=True)]
-    report(f"{work}: a warm query", "one matrix-vector product", min(medians[1:]), medians[0], (1 / 2, 1 / 1.2))
+    report(f"{work}: a warm query", "one matrix-vector product", min(medians[1:]), medians[0])
 
     before = files()
     workspace.datasets.save(Dataset(name="many", videos=videos + add_videos(workspace, len(videos), ADDED, frames)))

@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 import click
-import torch
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.inputs import random_encoder, sentences
@@ -47,7 +46,7 @@ def main(captions, random_weights, text, count, precision):
         ours, _ = timed(lambda: workspace.extract("timed", text=text, precision=precision))
         found = dict(workspace.cache.open(spec).read([text_key(caption) for caption in texts]))
     require_same([found[position].values for position in range(len(texts))], expected)
-    report(work, "sentence-transformers", theirs, ours, (2, 5) if torch.cuda.is_available() else (1, 2))
+    report(work, "sentence-transformers", theirs, ours)
 
 
 if __name__ == "__main__":

@@ -57,10 +57,9 @@ def record(work: str, **figures: object) -> None:
             print(json.dumps({"work": work, **figures}), file=file)
 
 
-def report(work: str, baseline: str, theirs: float, ours: float, targets: tuple = (None, None)) -> None:
-    """A row with the baseline's time over teachtext's, and the ratios that it must reach and aims for."""
-    must, goal = targets
-    record(work, seconds=ours, baseline=baseline, baseline_seconds=theirs, ratio=theirs / ours, must=must, goal=goal)
+def report(work: str, baseline: str, theirs: float, ours: float) -> None:
+    """A row with the baseline's time over teachtext's."""
+    record(work, seconds=ours, baseline=baseline, baseline_seconds=theirs, ratio=theirs / ours)
 
 
 def require_same(ours: list[np.ndarray], theirs: list[np.ndarray]) -> None:

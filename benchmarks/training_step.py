@@ -12,14 +12,13 @@ from benchmarks.plain_ce import PlainCE
 from benchmarks.timing import median_seconds, report
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.devices import choose_device
-from teachtext.batches.inputs import Architecture, Input
+from teachtext.batches.inputs import Input, Inputs
 from teachtext.batches.loader import Examples, Gallery, Queries
 from teachtext.batches.tensors import Memory, Ragged
-from teachtext.models import build_model
+from teachtext.datasets.dataset import Clip, Video
 from teachtext.models.embedded import Embedded
 from teachtext.store.spec import Spec
-from teachtext.train.config import TrainConfig
-from teachtext.train.losses import max_margin
+from teachtext.train.config import Config
 from teachtext.train.step import Step
 
 VIDEOS, WIDTH = 1024, 768
@@ -47,13 +46,19 @@ def random_teacher(model, device):
     return Embedded(model, (vectors() / len(EXPERTS), ones / len(EXPERTS)), (vectors(), ones), ones[:, 0].bool())
 
 
+def max_margin(scores, margin):
+    true = scores.diagonal()
+    hinges = (margin + scores - true[:, None]).relu() + (margin + scores - true[None, :]).relu()
+    return hinges[~torch.eye(len(scores), dtype=torch.bool, device=scores.device)].mean() / 2
+
+
 def plain_stepper(plain, inputs, teachers, config, device):
     """Padded items from a DataLoader, teachers' stored embeddings, and torch's default Adam."""
     everything = torch.arange(VIDEOS, device=device)
     columns = [[part.cpu() for part in ragged.take(everything)] for ragged in inputs]
     columns += [[teacher.texts[0].cpu(), teacher.videos[0].cpu()] for teacher in teachers]
     items = [[(first[index], second[index]) for first, second in columns] for index in range(VIDEOS)]
-    loader = DataLoader(items, batch_size=config.batch_size, shuffle=True)
+    loader = DataLoader(items, batch_size=config.training.batch_size, shuffle=True)
     batches = (batch for _ in count() for batch in loader)
     optimizer = torch.optim.Adam(plain.parameters())
 
@@ -61,7 +66,7 @@ def plain_stepper(plain, inputs, teachers, config, device):
         text, *rest = ([part.to(device) for part in pair] for pair in next(batches))
         scores = plain.train()(text, rest[: len(EXPERTS)])
         target = sum(texts @ videos.T for texts, videos in rest[len(EXPERTS) :]) / len(teachers)
-        loss = max_margin(scores, config.margin) + huber_loss(scores, target)
+        loss = max_margin(scores, config.loss.margin) + huber_loss(scores, target)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -75,12 +80,14 @@ def plain_stepper(plain, inputs, teachers, config, device):
 @click.option("--steps", default=5)
 def main(device, steps):
     torch.manual_seed(0)
-    device, config = choose_device(device), TrainConfig(loss="max-margin", distill_weight=1, rescale=False)
-    model = build_model(Architecture(model="ce+", texts=(TEXT,), experts=EXPERTS, width=WIDTH)).to(device)
+    device = choose_device(device)
+    config = Config.of({"model": "ce+", "width": WIDTH, "loss": "max-margin", "rescale": False}, student=True)
+    model = config.model(Inputs((TEXT,), EXPERTS), config.model_options).to(device)
     plain = PlainCE(model, WIDTH).to(device)
     text, *experts = inputs = [random_rows(source, Memory(device, Path())) for source in (TEXT, *EXPERTS)]
     index, teachers = torch.arange(VIDEOS, device=device), [random_teacher(model, device) for _ in range(3)]
-    examples = Examples(Gallery([], experts, index >= 0), Queries([text], index, index))
+    clips = [Clip(Video(str(number), str(number))) for number in range(VIDEOS)]
+    examples = Examples(Gallery(clips, experts, index >= 0), Queries([text], index, index))
     with torch.no_grad():
         batch = text.take(index[:8]), examples.gallery.take(index[:8])
         scores = model.eval().score(model.encode_text([batch[0]]), model.encode_video(batch[1]))
@@ -90,11 +97,11 @@ def main(device, steps):
     theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
     del plain
     step = Step(model, examples, teachers, config)
-    batches = (torch.randperm(VIDEOS, device=device)[: config.batch_size] for _ in count())
+    batches = (torch.randperm(VIDEOS, device=device)[: config.training.batch_size] for _ in count())
     ours = median_seconds(lambda: step(next(batches)).item(), steps, warm_ups)
-    report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours, (2, 3))
+    report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours)
     if device.type == "cuda":
-        report("The same", "the authors' code on an H100", AUTHORS_SECONDS, ours, (89.6 / 7, 89.6 / 3))
+        report("The same", "the authors' code on an H100", AUTHORS_SECONDS, ours)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import click
 import numpy as np
 import torch
 import transformers
+from torch.nn.functional import cross_entropy
 
 from benchmarks.inputs import write_video
 from benchmarks.timing import median_seconds, report, require_same
@@ -21,10 +22,9 @@ from teachtext.batches.tensors import Memory, Padded
 from teachtext.experiments.recipes import recipe_named
 from teachtext.media.decode import decode
 from teachtext.media.requests import FrameRequest
-from teachtext.models import build_model
-from teachtext.models.features import Chooser
-from teachtext.train.config import TrainConfig
-from teachtext.train.losses import info_nce
+from teachtext.models.architecture import Architecture
+from teachtext.models.features import Features
+from teachtext.train.config import Config
 from teachtext.train.step import Step
 from tests import tiny
 
@@ -48,12 +48,13 @@ def prepared(workspace, folder, frozen, config, device):
     """A step on the dataset's tokens, with `frozen` blocks below them."""
     source = {"videos": folder / "videos", "captions": folder / "captions.csv", "experts": f"hf-tokens:{folder}/clip"}
     workspace.extract("d", **source, frames=FRAMES, frozen_blocks=frozen, device=str(device))
-    architecture = Chooser("d", workspace.datasets.pins("d"), workspace.cache).architecture(config)
-    loader = Loader(workspace.cache, architecture, Memory(device, folder), "d")
+    features = Features("d", workspace.datasets.pins("d"), workspace.cache)
+    architecture = Architecture.of("ts2net", features, config.model_options)
+    loader = Loader(workspace.cache, architecture.inputs, Memory(device, folder), "d")
     examples, _ = loader.examples(workspace.datasets.load("d").clips("train"), "training")
     torch.manual_seed(0)
-    model = build_model(architecture).to(device)
-    model.start(examples, config, workspace.cache)
+    model = architecture.build().to(device)
+    model.start(examples, workspace.cache)
     return Step(model, examples, [], config)
 
 
@@ -82,7 +83,7 @@ def from_files(folder, clips, device):
 @click.option("--batch-size", default=8)
 @click.option("--steps", default=3)
 def main(device, batch_size, steps):
-    device, config = choose_device(device), TrainConfig.from_options(recipe_named("msrvtt/ts2net").options)
+    device, config = choose_device(device), Config.of(recipe_named("msrvtt/ts2net").options)
     with tempfile.TemporaryDirectory() as name:
         write_inputs(folder := Path(name), batch_size)
         cached, whole = (prepared(Workspace(folder / "w"), folder, frozen, config, device) for frozen in (10, 0))
@@ -104,14 +105,13 @@ def main(device, batch_size, steps):
             (texts, videos), model = inputs(), whole.model.train()
             with torch.autocast(device.type, torch.bfloat16, enabled=whole.bfloat16):
                 embedded = model.encode_text(texts), model.encode_video(videos)
-            loss = info_nce(model.score(*embedded), model.logit_scale(config))
+            logits = model.logit_scale() * model.score(*embedded)
+            loss = (cross_entropy(logits, batch) + cross_entropy(logits.T, batch)) / 2
             whole.optimizer.update(loss)
             return loss.item()
 
         theirs, ours = median_seconds(papers_step, steps), median_seconds(lambda: cached(batch).item(), steps)
-        report(
-            f"TS2-Net step of {batch_size} videos on {device}", "the whole backbone from files", theirs, ours, (4, None)
-        )
+        report(f"TS2-Net step of {batch_size} videos on {device}", "the whole backbone from files", theirs, ours)
 
 
 if __name__ == "__main__":

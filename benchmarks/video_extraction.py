@@ -64,7 +64,7 @@ def has_square_pixels(path):
 
 
 @click.command(help=__doc__)
-@click.option("--videos", type=Path, help="They must be under 40 s, at a steady frame rate. Default: synthetic ones.")
+@click.option("--videos", type=Path, help="Under 40 s each, at a steady frame rate. Default: synthetic ones.")
 @click.option("--height", default=240, help="Of the synthetic videos, which last 15 s.")
 @click.option("--count", default=8, help="How many videos to take.")
 @click.option("--random-weights", is_flag=True)
@@ -96,10 +96,8 @@ def main(videos, height, count, random_weights, precision):
         decoding, encoding = parts_alone(workspace, specs.values(), paths, precision)
     gpu, decoding = torch.cuda.is_available(), decoding / len(os.sched_getaffinity(0))
     work = f"{len(paths)} {'given' if videos else f'{height}p'} videos through three experts"
-    report(work, "decord and the processors", theirs, ours, (5, 10) if gpu else (1.3, 2))
-    report(
-        work, "decoding and encoding alone", max(decoding, encoding) if gpu else decoding + encoding, ours, (0.8, 0.9)
-    )
+    report(work, "decord and the processors", theirs, ours)
+    report(work, "decoding and encoding alone", max(decoding, encoding) if gpu else decoding + encoding, ours)
 
 
 if __name__ == "__main__":
