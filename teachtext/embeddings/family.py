@@ -39,6 +39,7 @@ class Family:
     registry: ClassVar["Families"]
     modality: ClassVar[str]
     version: ClassVar[int] = 1
+    earlier_versions: ClassVar[Sequence[int]] = []  # Those that it still computes, for the specs that have them.
     presets: ClassVar[Mapping[str, str]] = {}  # Names that users may type, each with where its weights come from.
     prefixes: ClassVar[Mapping[str, str]] = {}  # Users may type PREFIX:VALUE. Each says what its VALUE is.
     options: ClassVar[Sequence[str]] = []  # The options in `Context` that it reads.
@@ -188,7 +189,7 @@ class Families(Registry):
     def load(self, spec: Spec, cache: Cache, device: str, precision: str) -> Any:
         """The encoder that computes exactly this spec's values."""
         family = self.stored(spec.family)
-        if family.version != spec.version:
+        if spec.version not in (family.version, *family.earlier_versions):
             raise EncoderError(
                 f"These {spec.family} features have version {spec.version}, and the code now computes {family.version}."
                 " The cached ones still serve. To encode anything new, run extract with --refresh and train again."

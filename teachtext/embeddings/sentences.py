@@ -20,7 +20,10 @@ class SentenceEncoder(TokenEncoder):
     """One row per caption, as `SentenceTransformer.encode` gives it."""
 
     modality = "sentence"
-    presets = {"minilm": "sentence-transformers/all-MiniLM-L6-v2"}
+    presets = {
+        "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+        "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    }
     model_types = MASKED_TYPES
     has_modules = True
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from teachtext.base.errors import InputError
 from teachtext.media.decoder_pool import Decoded, DecodeJob, decode_all
-from teachtext.store.segment import Rows, join_rows
+from teachtext.store.segment import Rows
 
 
 def encode_files(paths: Sequence[Path], experts: Sequence[Any]) -> list[list[Rows]]:
@@ -36,4 +36,4 @@ def encode_files(paths: Sequence[Path], experts: Sequence[Any]) -> list[list[Row
                 raise InputError(f"{paths[position]}: {message.error}.")
     for expert in range(len(experts)):
         encode(expert)
-    return [list(map(join_rows, files)) for files in found]
+    return [list(map(expert.join, files)) for expert, files in zip(experts, found, strict=True)]

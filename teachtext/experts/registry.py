@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from teachtext.embeddings.family import Context, Families, Family
 from teachtext.media.requests import Request, Sample
 from teachtext.store.cache import Cache
-from teachtext.store.segment import Rows
+from teachtext.store.segment import Rows, join_rows
 from teachtext.store.spec import Spec
 
 DEFAULT_EXPERT = "siglip"
@@ -40,6 +40,10 @@ class Expert(Family):
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
         """Timed rows for each sample, whatever else is in the call. A sample may give none."""
         raise NotImplementedError
+
+    def join(self, parts: Sequence[Rows]) -> Rows:
+        """A video's rows, from those of each of its samples in order."""
+        return join_rows(parts)
 
     @classmethod
     def with_tower(

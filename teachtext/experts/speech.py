@@ -3,14 +3,14 @@
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from teachtext.base.checkpoints import pin
 from teachtext.base.pretrained import load_tokenizer, quietly
 from teachtext.embeddings.family import Context
-from teachtext.embeddings.registry import EMBEDDINGS
-from teachtext.experts.lines import EMBEDDING, Line, LinesExpert
+from teachtext.experts.lines import Line, LinesExpert
 from teachtext.experts.sound import SoundExpert
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
@@ -23,6 +23,7 @@ MAX_COMPRESSION_RATIO = 2.4  # Text that compresses better than this is a loop.
 
 MAX_TOKENS = 224
 SECONDS_PER_TIMESTAMP = 0.02
+PAUSE_WITHIN = 3  # A window ends at a pause in so many last seconds, so that no word is cut in two.
 # Subtitles taught Whisper to describe sounds, as in "[Applause]", "(upbeat music)" or just "Music".
 DESCRIPTIONS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫]|^\W*(music|applause|laughter)\W*$", re.IGNORECASE)
 
@@ -42,10 +43,12 @@ class SpeechExpert(LinesExpert, SoundExpert):
         super().__init__(spec, cache, device, precision)
         self.tokenizer = load_tokenizer(self.folder)
         self.config = self.frozen.model.generation_config
+        if self.keeps_words:
+            self.request = replace(self.request, seconds=self.seconds - PAUSE_WITHIN, pause_within=PAUSE_WITHIN)
 
     @classmethod
     def from_location(cls, location: str, context: Context) -> Spec:
-        return cls.make_spec(pin(location, context.cache.fingerprints), EMBEDDINGS.resolve(EMBEDDING, context))
+        return cls.make_spec(pin(location, context.cache.fingerprints), cls.embedding_spec(context))
 
     @quietly()  # transformers warns of the options that its own Whisper passes on.
     def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
@@ -96,5 +99,5 @@ class SpeechExpert(LinesExpert, SoundExpert):
                 end = min((token - zero) * SECONDS_PER_TIMESTAMP, length)
                 text = DESCRIPTIONS.sub("", self.tokenizer.decode(words)).strip()
                 if start < length and any(map(str.isalnum, text)):
-                    yield Line(sample.time + (start + end) / 2, text)
+                    yield Line(sample.time + (start + end) / 2, sample.time + start, sample.time + end, text)
                 start, words = end, []

@@ -35,6 +35,7 @@ class FrameRequest:
     resample: int = 3  # Bicubic.
     clip_length: int = 1
     longest: int | None = None
+    max_zoom: int | None = None  # A small picture is enlarged by no more than this factor.
 
     def pick(self, times: np.ndarray, duration: float) -> np.ndarray:
         """Positions in the frames' sorted `times`: those on screen at the middles of equal spans of the video."""
@@ -51,6 +52,7 @@ class FrameRequest:
         if isinstance(self.resize, int):
             short = min(image.size)
             target = min(self.resize, self.longest * short / max(image.size)) if self.longest else self.resize
+            target = min(target, self.max_zoom * short) if self.max_zoom else target
             width, height = (int(side * target / short) for side in image.size)
         else:
             height, width = self.resize
@@ -64,11 +66,13 @@ class FrameRequest:
 class SoundRequest:
     """Consecutive windows of `seconds`, as mono int16 samples at `rate`, each timed by its start.
 
-    Gaps in the track are zeros. A window stops where its sound does, and a silent one is left out.
+    Gaps in the track are zeros. A window stops where its sound does, and a silent one is left out. With
+    `pause_within`, a window ends at the quietest moment of that many last seconds, and the next one starts there.
     """
 
     rate: int
     seconds: int
+    pause_within: int = 0
 
     def audible(self, sound: np.ndarray) -> bool:
         """Whether a stretch of sound is long and loud enough to be worth encoding."""

@@ -14,6 +14,7 @@ JITTER_SECONDS = 0.05
 DAMAGED_SHARE = 0.1
 # Channels cancel where their mean has under this share of the energy of their half difference: 20 dB less.
 CANCELLED_SHARE = 0.01
+PAUSE_SECONDS = 0.2
 REMEDY = "convert its sound to AAC"
 
 
@@ -64,7 +65,7 @@ class Soundtrack:
         yield from self.feed(None)
         for windows in self.windows:
             yield from windows.add(None)
-            yield from windows.close()
+            yield from windows.close(next_start=None)
 
     @property
     def is_damaged(self) -> bool:
@@ -111,6 +112,7 @@ class _Windows:
         self.length = request.rate * request.seconds
         self.window = np.zeros((2, self.length), np.int16)
         self.start = self.filled = self.position = 0
+        self.carried = np.empty(0, np.int16)  # What followed the pause at which the last window was cut.
 
     def restart(self, time: float, channels: int) -> Iterator[tuple[int, Sample]]:
         """Place the frames that follow at `time`."""
@@ -130,23 +132,34 @@ class _Windows:
         while sound.size:
             offset = position % self.length
             if position - offset != self.start:
-                yield from self.close()
+                yield from self.close(next_start=position - offset)
                 self.start = position - offset
             count = min(sound.shape[1], self.length - offset)
             self.filled = offset + count
             self.window[:, offset : self.filled] = sound[:, :count]
             sound, position = sound[:, count:], position + count
 
-    def close(self) -> Iterator[tuple[int, Sample]]:
+    def close(self, next_start: int | None) -> Iterator[tuple[int, Sample]]:
         sound, difference = self.window[0, : self.filled].copy(), self.window[1, : self.filled]
         # A miswired microphone puts the voice in the channels' difference, and leaves their mean nearly silent.
         for start in range(0, self.filled, self.request.rate):
             second = slice(start, start + self.request.rate)
             if self.request.audible(difference[second]) and _cancels(sound[second], difference[second]):
                 sound[second] = difference[second]
+        start, sound = self.start - len(self.carried), np.concatenate([self.carried, sound])
+        goes_on = self.filled == self.length and next_start == self.start + self.length
+        end = _last_pause(sound, self.request) if goes_on and self.request.pause_within else len(sound)
+        sound, self.carried = sound[:end], sound[end:]
         self.window[:], self.filled = 0, 0
         if self.request.audible(sound):
-            yield self.index, Sample(self.start / self.request.rate, sound)
+            yield self.index, Sample(start / self.request.rate, sound)
+
+
+def _last_pause(sound: np.ndarray, request: SoundRequest) -> int:
+    """The middle of the quietest stretch in the sound's last `pause_within` seconds."""
+    first, width = len(sound) - request.pause_within * request.rate, round(PAUSE_SECONDS * request.rate)
+    energy = np.cumsum(sound[first:].astype(np.int64) ** 2)
+    return first + int(np.argmin(energy[width:] - energy[:-width])) + width // 2
 
 
 def _cancels(mean: np.ndarray, difference: np.ndarray) -> bool:

@@ -15,7 +15,7 @@ from teachtext.experts.registry import load_expert
 from teachtext.media.decoder_pool import Decoded, DecodeJob, Finished, decode_all
 from teachtext.media.requests import Sample, SoundRequest
 from teachtext.store.cache import Cache
-from teachtext.store.segment import UNSTORABLE, Rows, join_rows, storable
+from teachtext.store.segment import UNSTORABLE, Rows, storable
 from teachtext.store.spec import Spec
 from teachtext.store.writer import SegmentWriter
 
@@ -58,11 +58,10 @@ class _Batcher:
             for key, rows in zip(keys, self.expert.encode(samples), strict=True):
                 if not _is_timed(rows):
                     raise EncoderError(f"{self.expert.name} must give Rows(values, times), of shapes (T, D) and (T,).")
-                if len(rows.values):
-                    self.rows[key].append(rows)
+                self.rows[key].append(rows)
             self.batch = []
         for key in self.decoded:
-            rows = join_rows(self.rows.pop(key, ()))
+            rows = self.expert.model.join(self.rows.pop(key, ()))
             if storable(rows):
                 self.writer.add(key, rows)
             else:

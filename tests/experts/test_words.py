@@ -5,17 +5,21 @@ import subprocess
 import sys
 import wave
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from teachtext.base.errors import EncoderError
+from teachtext.datasets.catalog import Pins
 from teachtext.embeddings.registry import load_text_encoder
+from teachtext.experts.files import encode_files
 from teachtext.experts.ocr import OcrExpert, pin_ocr
 from teachtext.experts.registry import load_expert
 from teachtext.media.decode import decode
-from teachtext.media.requests import Sample
+from teachtext.media.requests import Sample, SoundRequest
+from teachtext.pipeline.pins import choose_pins
 from teachtext.store.cache import Cache
 from tests import tiny
 from tests.embeddings.agreement import PRECISION, assert_agree, cuda, resolve_expert, resolve_text
@@ -60,8 +64,9 @@ def test_spoken_words_give_those_words_at_their_time(speech, cache, tmp_path):
     assert line.text == sentence
     music, rows = speech.encode([Sample(0.0, melody(5)), spoken])
     assert not len(music.values)
-    assert 50 < rows.times.item() < 54
-    assert_agree(rows.values, load_text_encoder(resolve_text("minilm", None, cache), cache).encode([sentence])[0])
+    assert 44 <= rows.spans[0, 0] < rows.times.item() < rows.spans[0, 1] < 55
+    assert rows.words == [sentence]
+    assert_agree(rows.values, load_text_encoder(resolve_text("multilingual", None, cache), cache).encode([sentence])[0])
 
 
 @pytest.mark.pretrained
@@ -74,7 +79,7 @@ def test_music_tones_and_noise_give_no_words(speech):
 def test_descriptions_of_sounds_and_words_after_the_sound_are_dropped(speech):
     written = "<|0.00|> [Applause]<|1.00|><|1.00|> Hello (laughs)<|3.00|><|3.00|> Music<|4.00|><|5.00|> Thanks<|7.00|>"
     tokens = speech.tokenizer.encode(written, add_special_tokens=False)
-    assert list(speech._phrases(tokens, Sample(25.0, tones(5, RATE)))) == [(27.0, "Hello")]
+    assert list(speech._phrases(tokens, Sample(25.0, tones(5, RATE)))) == [(27.0, 26.0, 28.0, "Hello")]
 
 
 def slide(number):
@@ -93,14 +98,54 @@ def ocr_spec(cache, tmp_path):
     )
 
 
-def test_printed_words_give_those_words_at_their_time(ocr_spec, cache, tmp_path):
-    expert = load_expert(ocr_spec, cache)
+def test_version_1_of_ocr_gives_one_row_for_a_frame_and_no_words(ocr_spec, cache, tmp_path):
+    expert = load_expert(replace(ocr_spec, version=1), cache)
     samples = samples_of(write(tmp_path / "clip.mp4", frames=range(10), draw=slide), expert)
-    assert expert.read(samples) == [[], [(pytest.approx(0.28), "Fresh bread every morning")]]
     blank, rows = expert.encode(samples)
     assert not len(blank.values)
     assert rows.times == pytest.approx([0.28])
+    assert (rows.spans, rows.words) == (None, None)
     assert_agree(rows.values, load_text_encoder(ocr_spec.base, cache).encode(["Fresh bread every morning"])[0])
+
+
+def test_each_printed_line_is_one_row_while_it_stays_and_is_read_once(ocr_spec, cache, tmp_path):
+    def screen(number):
+        lines = ["Fresh bread", ["", "error 404", "error 405", "error 404"][number // 5]]
+        image = Image.new("RGB", (320, 96))
+        ImageDraw.Draw(image).text((20, 20), "\n".join(lines), "white", ImageFont.load_default(16))
+        return np.asarray(image)
+
+    expert = load_expert(replace(ocr_spec, settings={"frames": 20}), cache)
+    expert.engine = Mock(wraps=expert.engine)
+    ((rows,),) = encode_files([write(tmp_path / "clip.mp4", frames=range(20), draw=screen)], [expert])
+    assert rows.words == ["Fresh bread", "error 404", "error 405", "error 404"]
+    assert rows.times == pytest.approx([0, 0.2, 0.4, 0.6])
+    assert rows.spans == pytest.approx(np.array([[0, 0.8], [0.2, 0.4], [0.4, 0.6], [0.6, 0.8]]), abs=0.041)
+    assert_agree(rows.values, np.concatenate(load_text_encoder(ocr_spec.base, cache).encode(rows.words)))
+    assert expert.engine.call_count <= 4
+
+
+def test_a_pin_without_words_stands_until_it_is_named_or_refreshed(ocr_spec, cache, monkeypatch):
+    monkeypatch.setattr(OcrExpert, "embedding_spec", lambda context: ocr_spec.base)
+    before = Pins({"ocr": replace(ocr_spec, version=1)}, {})
+
+    def version(experts=(), refresh=False):
+        pins = choose_pins(before, None, cache, experts=experts, text=(), frames=None, refresh=refresh)
+        return pins.experts["ocr"].version
+
+    assert (version(), version(experts=["ocr"]), version(refresh=True)) == (1, 2, 2)
+
+
+def test_windows_end_at_a_pause_and_lose_no_sound(tmp_path):
+    sound = np.random.default_rng(0).normal(0, 3000, 10 * RATE).astype(np.int16)
+    for pause in (3.0, 6.5):
+        sound[int((pause - 0.1) * RATE) : int((pause + 0.1) * RATE)] = 0
+    with wave.open(str(tmp_path / "sound.wav"), "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.writeframes(sound.tobytes())
+    windows = [own for _, own in decode(tmp_path / "sound.wav", [SoundRequest(rate=RATE, seconds=4, pause_within=2)])]
+    assert [window.time for window in windows] == pytest.approx([0, 3.0, 6.5], abs=0.01)
+    assert np.array_equal(np.concatenate([window.data for window in windows]), sound)
 
 
 def test_other_ocr_models_than_the_pinned_ones_are_refused(ocr_spec, cache):
