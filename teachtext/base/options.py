@@ -4,7 +4,9 @@ import math
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import field, fields
-from functools import cache
+from functools import cache, reduce
+from operator import or_
+from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -12,8 +14,6 @@ import msgspec
 from teachtext.base.errors import InputError
 
 Options = TypeVar("Options")
-
-_type_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def option(default: Any, help: str, **limits: float) -> Any:
@@ -24,6 +24,18 @@ def option(default: Any, help: str, **limits: float) -> Any:
 def derived(default: Any) -> Any:
     """A field that its component works out from the data. It is stored with the options, and no user sets it."""
     return field(default=default, metadata={"derived": True})
+
+
+def _field_types(cls: type) -> dict[str, Any]:
+    """Each field's type, less `| None`: a value of None means the default, and is never checked."""
+    hints = get_type_hints(cls)
+    for name, kind in hints.items():
+        if NoneType in get_args(kind):
+            hints[name] = reduce(or_, [part for part in get_args(kind) if part is not NoneType])
+    return hints
+
+
+_type_hints: Callable[[type], dict[str, Any]] = cache(_field_types)
 
 
 def flag(name: str) -> str:

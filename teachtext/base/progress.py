@@ -1,12 +1,16 @@
 """Progress bars, on standard error."""
 
 import sys
+from typing import TYPE_CHECKING
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 
-def progress_bar(label: str, total: int, unit: str, done: int = 0) -> tqdm:
+def progress_bar(label: str, total: int, unit: str, done: int = 0) -> "tqdm":
     """A bar with the time left. In a log file it is redrawn twice a minute at most."""
+    from tqdm import tqdm  # A tenth of the time of a command that draws no bar.
+
     interval = 0.1 if sys.stderr.isatty() else 30.0
     return tqdm(
         desc=label, total=total, initial=done, unit=unit, mininterval=interval, maxinterval=60, smoothing=0, delay=0.5

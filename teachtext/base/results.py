@@ -1,6 +1,6 @@
 """The results of the Python API, which are what the commands print with --json. docs/interfaces.md explains them."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 Metrics = TypedDict(
     "Metrics",
@@ -71,3 +71,149 @@ class EvaluationResult(Scores):
     series: Series
     difference: Difference | None
     zero_shot: Scores | None
+
+
+class Unreachable(TypedDict):
+    path: str
+    videos: int
+
+
+class SplitSize(TypedDict):
+    videos: int
+    stated: int
+    benchmark: int
+    kept: int
+    hash: int
+
+
+class Failure(TypedDict):
+    video: str
+    reason: str
+
+
+class ExtractFailure(Failure):
+    new: bool
+
+
+class ExtractedFeature(TypedDict):
+    computed: int
+    cached: int
+    absent: int
+    failed: int
+    to_compute: NotRequired[int]
+
+
+class ExtractResult(TypedDict):
+    features: dict[str, ExtractedFeature]
+    failures: list[ExtractFailure]
+    missing_videos: list[str]
+    removed_videos: list[str]
+    unreachable: list[Unreachable]
+    skipped: dict[str, int]
+    splits: dict[str, SplitSize]
+    pending: list[str]
+    token_bytes: NotRequired[int]
+
+
+class Coverage(TypedDict):
+    cached: int
+    absent: int
+    failed: int
+    missing: int
+    width: int
+    bytes: int
+
+
+class DatasetStatus(TypedDict):
+    dataset: str
+    videos: int
+    changed_videos: int
+    captions: int
+    splits: dict[str, int]
+    features: dict[str, Coverage]
+    pending: dict[str, Coverage]
+    unreachable: list[Unreachable]
+    failures: list[Failure]
+
+
+class DamagedDataset(TypedDict):
+    dataset: str
+    error: str
+
+
+class Status(TypedDict):
+    datasets: list[DatasetStatus]
+    damaged_datasets: list[DamagedDataset]
+    runs: list[RunSummary]
+
+
+class ImportedFeature(TypedDict):
+    modality: str
+    width: int
+    imported: int
+    absent: int
+    missing: NotRequired[list[str]]
+    unknown: NotRequired[list[str]]
+
+
+class ImportResult(TypedDict):
+    dataset: str
+    videos: int
+    captions: int
+    splits: dict[str, SplitSize]
+    features: dict[str, ImportedFeature]
+
+
+class FeatureExport(TypedDict):
+    feature: str
+    to: str
+    exported: int
+    absent: int
+    left_out: list[str]
+
+
+class Vectors(TypedDict):
+    width: int
+    exact: bool
+    scoring: str
+    videos: int
+    texts: int
+
+
+class BundleExport(TypedDict):
+    run: str | None
+    dataset: str
+    to: str
+    exported: int
+    left_out: list[str]
+    downloads: list[str]
+    searchable: bool
+    vectors: Vectors
+
+
+class ReportResult(TypedDict):
+    to: str
+    runs: list[str]
+
+
+class Verification(TypedDict):
+    segments: int
+    damaged: list[str]
+
+
+class Compaction(TypedDict):
+    merged: int
+    written: int
+
+
+class PrunedItem(TypedDict):
+    path: str
+    reason: str
+    bytes: int
+
+
+class Pruning(TypedDict):
+    deleted: bool
+    workspaces: list[str]
+    items: list[PrunedItem]
+    kept: list[PrunedItem]

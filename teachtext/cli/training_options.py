@@ -18,7 +18,7 @@ class TrainingCommand(LateOptions):
     """Gets the options of every installed component, and of those that its arguments or its --config name."""
 
     def late_options(self, context: click.Context, arguments: list[str]) -> list[click.Option]:
-        from teachtext.train.config import COMPONENTS, component_name
+        from teachtext.train.components import COMPONENTS, component_name
 
         finder = click.Command(None, params=[click.Option([flag(name)]) for name in (*COMPONENTS, "config")])
         probe = click.Context(finder, ignore_unknown_options=True, resilient_parsing=True)
@@ -27,7 +27,7 @@ class TrainingCommand(LateOptions):
         if "config" in given:
             given = config_values(given["config"], self.name or "") | given
         try:
-            named = {name: component_name(name, given[name], COMPONENTS[name]) for name in COMPONENTS.keys() & given}
+            named = {name: component_name(name, given[name]) for name in COMPONENTS.keys() & given}
             return _options(named, student=self.name != "train")
         except TeachTextError as error:
             raise click.ClickException(printable(str(error))) from error
@@ -35,7 +35,8 @@ class TrainingCommand(LateOptions):
 
 def _options(named: dict[str, str], student: bool) -> list[click.Option]:
     from teachtext.models import DEFAULTS, MODELS
-    from teachtext.train.config import COMPONENTS, Teaching, Training, option_classes
+    from teachtext.train.components import COMPONENTS, option_classes
+    from teachtext.train.config import Teaching, Training
     from teachtext.train.losses import DEFAULT_DISTILL_LOSS, DEFAULT_LOSS
 
     defaults = {
@@ -49,8 +50,9 @@ def _options(named: dict[str, str], student: bool) -> list[click.Option]:
         help = f"{', '.join(COMPONENTS[name].names())}, or your own package.module:Class.  [default: {defaults[name]}]"
         options.append(click.Option([flag(name)], metavar="NAME", help=help))
 
-    classes = [("", Training), *([("", Teaching)] if student else [])]
-    classes += [(name, cls) for chooser, name, cls in option_classes(named) if chooser in choosers]
+    components = [(chooser, name, cls) for chooser, name, cls in option_classes(named) if chooser in choosers]
+    classes: list[tuple[str, type]] = [("", Training), ("", Teaching)] if student else [("", Training)]
+    classes += [(name, cls) for _, name, cls in components]
     owners: dict[str, dict[str, Field]] = defaultdict(dict)
     types: dict[str, set] = defaultdict(set)
     for owner, cls in classes:
@@ -58,9 +60,7 @@ def _options(named: dict[str, str], student: bool) -> list[click.Option]:
             if field.name in settable(cls):
                 owners[field.name][owner] = field
                 types[field.name].add(settable(cls)[field.name])
-    models = {
-        name: MODELS.stored(name).defaults for name, _ in classes if name in (*MODELS.names(), named.get("model"))
-    }
+    models = {name: MODELS.stored(name).defaults for chooser, name, _ in components if chooser == "model"}
     for name, its_owners in owners.items():
         by_model = {model: values[name] for model, values in models.items() if name in values}
         options.append(_option(name, types[name], _help(its_owners, by_model)))

@@ -3,9 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-from tqdm import tqdm
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from teachtext.base.interrupts import on_interrupt
 from teachtext.base.progress import progress_bar
@@ -13,12 +11,16 @@ from teachtext.cluster.compute import Compute
 from teachtext.cluster.worker import Job, granted_cores
 from teachtext.store.spec import Spec
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+
 Result = TypeVar("Result")
 
 
 @dataclass(kw_only=True)
 class InProcessJob(Job):
-    bar: tqdm
+    bar: "tqdm"
     interrupted: threading.Event
 
     @property

@@ -14,6 +14,7 @@ from teachtext.base.errors import InputError, MissingFeaturesError, some
 from teachtext.base.files import staged, text_key, user_path
 from teachtext.base.interrupts import on_interrupt
 from teachtext.base.progress import progress_bar
+from teachtext.base.results import FeatureExport
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.folder import LITTER
 from teachtext.exchange.sources import INDEX
@@ -26,7 +27,7 @@ HDF5 = (".h5", ".hdf5")
 FLOAT32_EXPONENT = 100  # Any float16 times 2 ** this, or divided by it, is a normal float32.
 
 
-def export_features(catalog: Catalog, cache: Cache, dataset: str, feature: str, to: Path) -> dict[str, Any]:
+def export_features(catalog: Catalog, cache: Cache, dataset: str, feature: str, to: Path) -> FeatureExport:
     """Export a feature, named as "siglip" or "text/siglip", to a path that does not exist yet.
 
     Videos go by name and captions by hash. An absent video has no rows, and one that failed is left out and named.

@@ -1,19 +1,18 @@
 """Import features into a dataset, and make the dataset if there is none."""
 
 import logging
-import math
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import text_key, unique_name
 from teachtext.base.progress import progress_bar
+from teachtext.base.results import ImportResult
 from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import Sentences, benchmark_named
 from teachtext.datasets.captions import CaptionRow
@@ -47,20 +46,15 @@ class Options:
     rate: float | None = None
 
     def __post_init__(self) -> None:
-        for option in ("benchmark", "name", "modality", "key"):
-            if not isinstance(value := getattr(self, option), str | None):
-                raise InputError(f"--{option} is {value!r}. Give it as text.")
-        if self.rate is not None:
-            is_number = isinstance(self.rate, Real) and not isinstance(self.rate, bool)
-            if not (is_number and 0 < self.rate < math.inf):
-                raise InputError(f"--rate is {self.rate!r}. Give the number of rows for each second of video.")
+        if self.rate is not None and self.rate <= 0:
+            raise InputError(f"--rate is {self.rate}. Give the number of rows for each second of video.")
 
     def refuse(self, names: Iterable[str], what: str) -> None:
         if given := [f"--{name}" for name in names if getattr(self, name)]:
             raise InputError(f"{what} takes no {', '.join(given)}. Leave that out.")
 
 
-def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, options: Options) -> dict[str, Any]:
+def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, options: Options) -> ImportResult:
     """Store a source's features and pin them to the dataset. Bad input leaves the cache and the dataset as before."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}. Give the path of the features to import.")
@@ -88,7 +82,7 @@ def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, opt
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     counts = {"videos": len(dataset.videos), "captions": len(dataset.captions), "splits": split_sizes(dataset)}
-    return {"dataset": name, **counts, "features": job.report}
+    return cast(ImportResult, {"dataset": name, **counts, "features": job.report})
 
 
 class Import:

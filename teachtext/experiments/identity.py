@@ -6,9 +6,11 @@ was added after it was trained, changes nothing.
 
 from typing import Any
 
+from teachtext.base.errors import InputError
 from teachtext.base.options import flag
 from teachtext.experiments.runs import Run
-from teachtext.train.config import COMPONENTS, Config
+from teachtext.train.components import COMPONENTS
+from teachtext.train.config import Config
 
 
 def config_of(run: Run) -> Config:
@@ -26,7 +28,10 @@ def differences(planned: Run, other: Run) -> list[str]:
         return stored_differences(planned, other) or ["--teachers"]
     if bool(planned.teachers) != bool(other.teachers):
         return ["--teachers"]
-    ours, theirs = traits(planned), traits(other)
+    try:
+        ours, theirs = traits(planned), traits(other)
+    except InputError:  # The user has changed their component since, and it refuses the stored values.
+        return stored_differences(planned, other) or ["its options"]
     return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
 
 

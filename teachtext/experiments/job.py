@@ -21,6 +21,7 @@ from teachtext.experiments.evaluation import retriever_of
 from teachtext.experiments.identity import config_of
 from teachtext.experiments.runs import Run, Runs
 from teachtext.experiments.splits import Splits
+from teachtext.models import MODELS
 from teachtext.models.base import Model
 from teachtext.models.embedded import Embedded
 from teachtext.models.weights import uninitialised
@@ -121,6 +122,8 @@ class TrainingJob:
         """What the model and its optimiser will take. One that cannot fit is refused at once."""
         with uninitialised():
             count = sum(weight.numel() for weight in self.run.architecture.build().parameters())
+        if not count and MODELS.stored(self.run.architecture.model).learns:
+            raise InputError(f"{self.run.architecture.model} has no weights to train. Give its class: learns = False")
         needed = count * BYTES_PER_WEIGHT[memory.device.type]
         if needed > ALWAYS_FITS and needed > (free := memory.free()):
             raise InputError(
@@ -189,9 +192,9 @@ def _log_cut_rows(loader: Loader, examples: Examples) -> None:
         ("videos", {clip.video.key for clip in clips}, loader.inputs.experts, loader.features),
     ):
         for source, feature in zip(sources, features, strict=True):
-            if source.keep in ("first", "ends") and (
-                cut := sum(feature.lengths[key] > source.max_rows for key in keys)
-            ):
+            if source.keep not in ("first", "ends"):
+                continue
+            if cut := sum(feature.lengths[key] > source.max_rows for key in keys):
                 share = 100 * cut / len(keys)
                 log.info(
                     "%s is cut to %d rows in %.1f%% of the training %s.", source.name, source.max_rows, share, kind

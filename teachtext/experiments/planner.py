@@ -24,7 +24,8 @@ from teachtext.models import DEFAULTS, MODELS, ZERO_SHOT
 from teachtext.models.architecture import Architecture
 from teachtext.models.features import Features
 from teachtext.store.cache import Cache
-from teachtext.train.config import Config, Teaching, option_classes, with_schedule
+from teachtext.train.components import option_classes
+from teachtext.train.config import Config, Teaching, with_schedule
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,8 @@ class Planner:
             lacking = [name for name in papers if name not in held]
             if lacking and not given:
                 self._note("The dataset lacks the paper's %s (%s), so its own are used.", kind, some(lacking, 9))
-            return list(given or ([] if lacking else papers))
+                return []
+            return list(given or papers)
 
         teachers = request.teachers
         if recipe.teachers is not None:
@@ -110,9 +112,8 @@ class Planner:
         reasons, known = config.unused(run.architecture.inputs), config.values()
         teaching = ["distill_loss", *settable(Teaching), "teacher_experts", "teacher_model"]
         others = [name for name in request.options if name not in known]
-        others += [
-            name for name in ("teacher_experts", "teacher_model") if getattr(request, name) and not config.teaching
-        ]
+        if not config.teaching:
+            others += [name for name in ("teacher_experts", "teacher_model") if getattr(request, name)]
         for name in others:
             owners = [chooser for chooser, _, options in option_classes({}) if name in settable(options)]
             if not config.teaching and (name in teaching or owners[:1] == ["distill_loss"]):
@@ -155,9 +156,8 @@ class Planner:
             raise InputError(
                 f"{config.names['model']} has no weights to teach. Choose another --model for the student."
             )
-        # A recipe leaves zero-shot out: the paper's losses put no scores on one scale.
-        with_zero_shot = self.features.pins.aligned() and config.distill_loss and config.distill_loss.rescale
-        if not (names := request.teachers or [*self.features.all_texts, *([ZERO_SHOT] if with_zero_shot else [])]):
+        names = request.teachers or self._default_teachers(config)
+        if not names:
             raise InputError(f"{self.dataset.name!r} has no text embedding to teach through. Name runs as --teachers.")
         named = {name: self._named_run(name, student) if request.teachers else None for name in names}
         shaped = request.teacher_model or request.teacher_experts
@@ -171,7 +171,14 @@ class Planner:
             for split in ("test", "val"):
                 refuse_leak(f"The teacher {teacher.name!r}", self._seen(teacher), self.dataset, split)
         # In the order of their identities, so that the order in which they were typed changes no rounding.
-        return [teacher for _, teacher in sorted({teacher.identity: teacher for teacher in teachers}.items())]
+        distinct = {teacher.identity: teacher for teacher in teachers}
+        return [distinct[identity] for identity in sorted(distinct)]
+
+    def _default_teachers(self, config: Config) -> list[str]:
+        """Every text embedding; and zero-shot, whose scores have another scale, if the teachers' are rescaled."""
+        if self.features.pins.aligned() and config.distill_loss and config.distill_loss.rescale:
+            return [*self.features.all_texts, ZERO_SHOT]
+        return self.features.all_texts
 
     def _seen(self, run: Run) -> Seen:
         # The teachers of a run that is only planned were checked with it.
@@ -180,8 +187,12 @@ class Planner:
     def _named_run(self, name: str, student: Run) -> Run | None:
         """The run of that name or, if the name was trained with --seeds, the one with the student's seed."""
         for candidate in (name, f"{name}-seed{student.seed}"):
-            if candidate != student.name and (candidate in self.planned or self.runs.has(candidate)):
-                return self.planned[candidate][0] if candidate in self.planned else self.runs.finished(candidate)
+            if candidate == student.name:
+                continue
+            if candidate in self.planned:
+                return self.planned[candidate][0]
+            if self.runs.has(candidate):
+                return self.runs.finished(candidate)
         return None
 
     def _own_teacher(self, name: str, student: Request, config: Config) -> Run:

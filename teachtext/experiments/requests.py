@@ -8,8 +8,7 @@ from teachtext.base.files import checked_name
 from teachtext.base.options import checked
 from teachtext.base.plugins import name_of
 from teachtext.experiments.recipes import recipe_named
-from teachtext.models import MODELS
-from teachtext.train.config import COMPONENTS, component_name
+from teachtext.train.components import COMPONENTS, component_name
 
 MAX_SEEDS = 1000
 
@@ -35,18 +34,20 @@ class Request:
         """From a user's values. The components that they name may be imported from now on."""
         given = {option: name_of(value) for option, value in options.items() if value is not None}
         for option in given.keys() & COMPONENTS.keys():
-            given[option] = component_name(option, given[option], COMPONENTS[option])
+            given[option] = component_name(option, given[option])
         if teacher_model is not None:
-            teacher_model = component_name("teacher_model", name_of(teacher_model), MODELS)
+            teacher_model = component_name("model", checked("teacher_model", name_of(teacher_model), str))
         if recipe is not None:
-            recipe_named(recipe := checked("recipe", recipe, str).lower())
+            recipe = checked("recipe", recipe, str).lower()
+            recipe_named(recipe)  # Refuses an unknown one.
         name = checked_name(checked("name", name, str), "run")
         return cls(name=name, options=given, teacher_model=teacher_model, recipe=recipe, **features)
 
     @property
     def components(self) -> list[str]:
         """The names of the models and losses that were given."""
-        return list(filter(None, [self.teacher_model, *map(self.options.get, COMPONENTS)]))
+        names = [self.teacher_model, *(self.options.get(chooser) for chooser in COMPONENTS)]
+        return [name for name in names if name]
 
     def over_seeds(self, count: Any) -> list[Self]:
         """This request, or one for each of `count` seeds from its own on, named NAME-seedK."""

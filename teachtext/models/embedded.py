@@ -25,18 +25,20 @@ def embed_videos(model: Model, experts: Sequence[Ragged], memory: Memory) -> Emb
 def _embed(
     encode: Callable[[list[Padded]], Embedding], inputs: Sequence[Ragged], order: Tensor, memory: Memory
 ) -> Embedding:
-    whole: Embedding = ()
+    outputs: Embedding = ()
     for index in order.split(min(items.batch_size for items in inputs)):
         parts = as_embedding(encode([items.take(index) for items in inputs]))
-        whole = whole or tuple(memory.place(memory.zeros((len(order), *part.shape[1:]), part.dtype)) for part in parts)
-        for tensor, part in zip(whole, parts, strict=True):
+        if not outputs:  # The first batch shows their shapes.
+            outputs = tuple(memory.place(memory.zeros((len(order), *part.shape[1:]), part.dtype)) for part in parts)
+        for tensor, part in zip(outputs, parts, strict=True):
             tensor[index.to(tensor.device)] = part.to(tensor.device)
-    return whole
+    return outputs
 
 
 def as_embedding(embedding: Embedding | Tensor) -> Embedding:
     """A model's embedding in float32, whatever it ran in. It may give a single tensor."""
-    return tuple(part.float() for part in ((embedding,) if isinstance(embedding, Tensor) else embedding))
+    parts = (embedding,) if isinstance(embedding, Tensor) else embedding
+    return tuple(part.float() for part in parts)
 
 
 def select(embedding: Embedding, index: Tensor) -> Embedding:

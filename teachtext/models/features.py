@@ -53,7 +53,7 @@ class Features:
 
     def texts(self) -> list[str]:
         """The chosen text embeddings; or else the aligned tower, or the first one."""
-        if names := self.chosen_texts or [*self.pins.aligned(), *self.all_texts][:1]:
+        if names := self.chosen_texts or self.pins.aligned()[:1] or self.all_texts[:1]:
             return list(names)
         raise MissingFeaturesError(
             f"{self.dataset!r} has no text embedding. Run: teachtext extract {self.dataset} --text gpt2"

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from teachtext.base.errors import StorageError
 from teachtext.base.files import staged, write_record
 from teachtext.base.fingerprints import Stamp, file_key, has_stamp
+from teachtext.base.results import BundleExport
 from teachtext.datasets.dataset import Dataset, Video
 from teachtext.models.packing import EXPORT_AGAIN, BundleRecord, pack_encoders, read_bundle
 from teachtext.retriever import Retriever
@@ -32,7 +32,7 @@ class Bundle:
         return self.searcher.index.is_current() and all(has_stamp(*file) for file in self.stamps.items())
 
 
-def write_bundle(to: Path, searcher: Searcher, queries: Sequence[str] | None, offline: bool) -> dict[str, Any]:
+def write_bundle(to: Path, searcher: Searcher, queries: Sequence[str] | None, offline: bool) -> BundleExport:
     """The searcher's index must hold the dataset's videos and no others. `offline` copies the Hub's encoders too."""
     retriever, dataset = searcher.retriever, searcher.dataset
     with staged(to) as folder:

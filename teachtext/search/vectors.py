@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from teachtext.base.results import Vectors
 from teachtext.datasets.dataset import Dataset
 from teachtext.models.base import Embedding
 from teachtext.models.embedded import embed_texts, select
@@ -21,7 +22,7 @@ TEXTS_AT_ONCE = 8192
 EXACT = "The score is the inner product of a row of texts.npy and a row of videos.npy."
 
 
-def write_vectors(folder: Path, searcher: Searcher, queries: Sequence[str] | None) -> dict[str, Any]:
+def write_vectors(folder: Path, searcher: Searcher, queries: Sequence[str] | None) -> Vectors:
     """Write the videos' vectors, and those of the queries or else of the dataset's captions. Returns what they are."""
     model, dataset = searcher.retriever.model, searcher.dataset
     folder.mkdir()
@@ -38,7 +39,7 @@ def write_vectors(folder: Path, searcher: Searcher, queries: Sequence[str] | Non
     scoring += " QB-Norm, which this run's searches apply, is left out." if searcher.retriever.bank else ""
     about = {"width": width, "exact": exact, "scoring": scoring}
     (folder / "vectors.json").write_text(json.dumps({**about, "videos": rows, "texts": sentences}))
-    return {**about, "videos": len(rows), "texts": len(sentences)}
+    return {"width": width, "exact": exact, "scoring": scoring, "videos": len(rows), "texts": len(sentences)}
 
 
 def _video_rows(searcher: Searcher) -> tuple[list[dict[str, Any]], list[tuple[Embedding, Tensor]]]:

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from teachtext.base.errors import InputError, StorageError
 from teachtext.base.files import KEY, UNIQUE, unique_name, visible
 from teachtext.base.fingerprints import merge_records
 from teachtext.base.progress import progress_bar
+from teachtext.base.results import Compaction, PrunedItem, Verification
 from teachtext.store.cache import Cache, Feature, encoder_history, segment_paths, set_aside
 from teachtext.store.segment import SEGMENT_BYTES, DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
@@ -24,7 +24,7 @@ ABANDONED_SECONDS = 24 * 3600
 HIDDEN = rf"\.(tmp|damaged|deleted)-{UNIQUE}(\.zarr)?"
 
 
-def verify(cache: Cache) -> dict[str, Any]:
+def verify(cache: Cache) -> Verification:
     """Read every chunk. A damaged segment is set aside, so that the next extract computes its items again."""
     if not cache.features.is_dir():
         raise InputError(f"There are no features in {cache.root}. Give the --workspace or --cache that extract used.")
@@ -42,7 +42,7 @@ def verify(cache: Cache) -> dict[str, Any]:
     return {"segments": len(paths), "damaged": damaged}
 
 
-def compact(cache: Cache) -> dict[str, int]:
+def compact(cache: Cache) -> Compaction:
     """Merge each feature's small segments, and each folder's records of file hashes."""
     merged = written = 0
     for folder in cache.feature_folders():
@@ -85,10 +85,11 @@ def _winning_items(segments: list[Segment]) -> dict[str, Rows]:
 
 def prune(
     cache: Cache, in_use: Callable[[], Iterable[Spec]], delete: bool, irreplaceable: bool = False
-) -> dict[str, list[dict[str, Any]]]:
+) -> tuple[list[PrunedItem], list[PrunedItem]]:
     """List, and if asked delete, the features that `in_use` does not name, and what killed jobs left behind.
 
-    A workspace can be unknown to the cache. So what nothing can compute again is "kept", unless `irreplaceable`.
+    A workspace can be unknown to the cache. So what nothing can compute again is kept, unless `irreplaceable`,
+    and is returned as a second list.
     """
 
     def used_folders() -> set[Path]:
@@ -112,7 +113,7 @@ def prune(
     reasons |= {path: "left over" for path in hidden if path not in young and reasons.keys().isdisjoint(path.parents)}
     items = {path: _item(path, reason) for path, reason in reasons.items()}
     going = _delete_unused(list(items), used_folders) if delete else items
-    return {"items": [items[path] for path in going], "kept": [_item(path, "irreplaceable") for path in kept]}
+    return [items[path] for path in going], [_item(path, "irreplaceable") for path in kept]
 
 
 def _irreplaceable(folder: Path) -> bool:
@@ -123,7 +124,7 @@ def _irreplaceable(folder: Path) -> bool:
         return True
 
 
-def _item(path: Path, reason: str) -> dict[str, Any]:
+def _item(path: Path, reason: str) -> PrunedItem:
     return {"path": str(path), "reason": reason, "bytes": _size(path)}
 
 

@@ -1,19 +1,17 @@
 """A run's options: those of the loop, and those that its model and its losses own. They share one set of names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from teachtext.base.errors import InputError
-from teachtext.base.options import checked, flag, option, pick, settable
-from teachtext.base.plugins import Registry
+from teachtext.base.options import flag, option, pick, settable
 from teachtext.batches.inputs import Inputs
 from teachtext.models import MODELS
 from teachtext.models.base import Model
+from teachtext.train.components import COMPONENTS
 from teachtext.train.losses import DEFAULT_DISTILL_LOSS, DEFAULT_LOSS, DISTILL_LOSSES, LOSSES
 from teachtext.train.losses.base import DistillLoss, Loss
-
-COMPONENTS = {"model": MODELS, "loss": LOSSES, "distill_loss": DISTILL_LOSSES}  # By the option that chooses each.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +83,9 @@ class Config:
         """Every option that a user could set, by name."""
         values: dict[str, Any] = dict(self.names)
         for part in (self.training, self.model_options, self.loss, self.teaching, self.distill_loss):
-            for name in settable(type(part)) if part else ():
+            if part is None:
+                continue
+            for name in settable(type(part)):
                 if name in values:
                     raise InputError(f"Two parts of this run have the option {flag(name)}. Rename it in your own.")
                 values[name] = getattr(part, name)
@@ -114,20 +114,3 @@ class Config:
 def with_schedule(options: Mapping[str, Any]) -> dict[str, Any]:
     """Giving a rate's decay chooses the schedule that has one."""
     return {"schedule": "decay", **options} if "rate_decay" in options else dict(options)
-
-
-def component_name(option: str, name: Any, registry: Registry) -> str:
-    """Check a component that the user named, and let it be imported from now on."""
-    name = checked(option, name, str)
-    if name.lower() in registry.built_in:
-        return name.lower()
-    registry.named(name)
-    return name
-
-
-def option_classes(more: Mapping[str, str]) -> Iterator[tuple[str, str, type]]:
-    """The options of each installed component and of `more`: the option that chooses it, its name, and their class."""
-    for chooser, registry in COMPONENTS.items():
-        for name in dict.fromkeys([*registry.names(), *filter(None, [more.get(chooser)])]):
-            component = registry.stored(name)
-            yield chooser, name, component.Options if registry is MODELS else component

@@ -31,6 +31,10 @@ class ComputeOptions(TypedDict, total=False):
     slurm: Mapping[str, Any] | None
 
 
+class ExtractOptions(ComputeOptions, total=False):
+    precision: Literal["auto", "float32", "float16", "bfloat16"]
+
+
 class TrainOptions(ComputeOptions, total=False):
     """For an editor to complete. `teachtext train --help` explains them, and your own components add theirs."""
 

@@ -45,7 +45,9 @@ class Base:
 
 
 def split_names(names: Names) -> list[str]:
-    parts = names.split(",") if isinstance(names, str) else () if names is None else names
+    if names is None:
+        return []
+    parts = names.split(",") if isinstance(names, str) else names
     if not (isinstance(parts, Collection) and all(isinstance(part, str) for part in parts)):
         raise InputError(f"{names!r} is not a list of names. Give names as text, with commas between them.")
     return [name for part in parts if (name := part.strip())]

@@ -56,7 +56,8 @@ class Experiments(Base):
         self, file: Location, *, dataset: str | None = None, **compute: Unpack[ComputeOptions]
     ) -> list[RunSummary]:
         """Train the runs of a sweep file that are not finished yet, and return the summaries of all."""
-        where = _compute(others := dict(compute))
+        others = dict(compute)
+        where = _compute(others)  # Which takes its own options out.
         if others:
             raise InputError(f"sweep has no option {min(others)!r}. Put training options in the file.")
         named, runs = read_sweep(user_path(file))

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
-from teachtext.base.options import checked, parse
+from teachtext.base.options import parse, pick
 from teachtext.base.plugins import remember
+from teachtext.base.results import ExtractResult, ImportResult
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.folder import SKIPPED_KINDS
@@ -27,7 +28,7 @@ from teachtext.pipeline.pending import PinChange
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
 from teachtext.pipeline.shards import Shard, save_scan, without_mark
-from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.arguments import ExtractOptions, Location, Names
 from teachtext.workspace.base import Base, split_names
 
 
@@ -52,16 +53,16 @@ class Features(Base):
         retry_failed: bool = False,
         dry_run: bool = False,
         shard: str | None = None,
-        **compute: Any,
-    ) -> dict[str, Any]:
+        **compute: Unpack[ExtractOptions],
+    ) -> ExtractResult:
         """Encode what the cache lacks. A bad video raises nothing: it is listed under "failures".
 
         `videos` adds one folder or a list of them to the dataset, or says where a known one has moved.
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
         """
-        where, part = Compute.take(compute), Shard.parse(shard)
-        if compute:
-            raise InputError(f"extract has no option {min(compute)!r}. See: teachtext extract --help")
+        if unknown := compute.keys() - ExtractOptions.__annotations__.keys():
+            raise InputError(f"extract has no option {min(unknown)!r}. See: teachtext extract --help")
+        where, part = pick(Compute, compute), Shard.parse(shard)
         run_pins = self.runs.finished(run).architecture.inputs.pins if run else Pins({}, {})
         experts, text, drop = split_names(experts), split_names(text), split_names(drop)
         remember(self.path, EXPERTS.references(experts) + EMBEDDINGS.references(text))
@@ -105,7 +106,9 @@ class Features(Base):
         to_compute = pins.including(run_pins, run or "")
         if dry_run:
             plan = Plan(found, to_compute, self.cache, part, retry_failed)
-            return plan.forecast() | self._dataset_report(found) | announce_disk(plan, refuse=False)
+            return cast(
+                ExtractResult, plan.forecast() | self._dataset_report(found) | announce_disk(plan, refuse=False)
+            )
         self.cache.register(self.path)
         alone = part.count == 1
         with change.applied(pins, named=[*experts, *map(feature_name, text)], alone=alone):
@@ -116,7 +119,7 @@ class Features(Base):
             if failed and alone:
                 unread = plan.unstored() - {found.inventory.keys[name] for name in found.inventory.away}
                 mark_unread(self.datasets, dataset, unread - change.still_served(unread, pins))
-        return plan.report(failed) | self._dataset_report(found) | disk
+        return cast(ExtractResult, plan.report(failed) | self._dataset_report(found) | disk)
 
     def _dataset_report(self, found: Scan) -> dict[str, Any]:
         """A shard that has not seen every file does not know the splits."""
@@ -152,9 +155,9 @@ class Features(Base):
         """Tune a GPT-2 on the training captions, pin it under `name`, and extract it."""
         from teachtext.embeddings.tuned.family import tuned_name, tuned_spec
 
-        tuning, text = parse(Tuning, options), checked("text", text, str)
+        tuning = parse(Tuning, options)
         data, pins = self._load(dataset), self.datasets.pins(dataset)
-        name = tuned_name(checked("name", name, str | None), text, pins)
+        name = tuned_name(name, text, pins)
         self.cache.register(self.path)
         base = pins.text.get(text) or new_spec("text", text, Context(self.cache, data))
         spec, outcome = tuned_spec(base, data, tuning, self.cache, device)
@@ -179,7 +182,7 @@ class Features(Base):
         key: str | None = None,
         ids: Location | None = None,
         rate: float | None = None,
-    ) -> dict[str, Any]:
+    ) -> ImportResult:
         """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
         from teachtext.exchange import Options, import_features
 

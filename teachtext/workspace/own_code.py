@@ -58,8 +58,12 @@ class OwnCode(Base):
         )
         if not data.captions:
             clips = [Clip(video) for video in data.videos]
+        elif split == "train":
+            clips = data.training_clips()
+        elif split == "val":
+            clips = data.validation_clips()
         else:
-            clips = {"train": data.training_clips, "val": data.validation_clips}.get(split, lambda: data.clips(split))()
+            clips = data.clips(split)
         loader = Loader(self.cache, inputs, Memory(torch.device("cpu"), self.path), dataset)
         gallery, _ = loader.usable_gallery(clips if inputs.experts else [], "the torch dataset")
         if gallery is None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import staged, user_path
+from teachtext.base.results import ReportResult
 from teachtext.experiments.runs import Run
 from teachtext.workspace.arguments import Location, Names
 from teachtext.workspace.experiments import Experiments
@@ -29,7 +30,7 @@ class Reporting(Experiments):
         against: str | None = None,
         qb_norm: bool = True,
         device: str = "auto",
-    ) -> dict[str, Any]:
+    ) -> ReportResult:
         """Score runs as `evaluate` does, with the students' teachers and baselines, and write one HTML file."""
         names = self._run_names(runs)
         baselines, target = self.runs.seeds(against) if against else [], user_path(to)
@@ -53,7 +54,10 @@ class Reporting(Experiments):
             return scored[key]
 
         # One seed speaks for its series.
-        firsts = list({run_of(evaluation).series: evaluation for evaluation in reversed(named)}.values())[::-1]
+        first_of_series: dict[str, Evaluation] = {}
+        for evaluation in named:
+            first_of_series.setdefault(run_of(evaluation).series, evaluation)
+        firsts = list(first_of_series.values())
         students = [first for first in firsts if run_of(first).teachers and run_of(first).name in names]
         studies = [self._study(student, baselines, beside) for student in students]
         rivals = [first for first in firsts if first.dataset is named[0].dataset]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from teachtext.base.devices import announce_device, choose_device, explain_gpu_memory
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import user_path
+from teachtext.base.results import BundleExport, FeatureExport
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import checked_query
 from teachtext.search.video_files import VideoFiles
@@ -78,7 +79,7 @@ class Searching(Base):
         queries: Queries | None = None,
         offline: bool = False,
         device: str = "auto",
-    ) -> dict[str, Any]:
+    ) -> BundleExport | FeatureExport:
         """Write a run's bundle and vectors, or those of a dataset's zero-shot scorer, to a new folder.
 
         With `feature`, such as "experts/siglip", write that feature of a dataset as HDF5 or .npy files instead.

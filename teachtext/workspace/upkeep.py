@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
+from teachtext.base.results import Compaction, Pruning, Status, Verification
 from teachtext.pipeline.status import datasets_status
 from teachtext.store import upkeep
 from teachtext.store.spec import Spec
@@ -16,24 +17,23 @@ from teachtext.workspace.base import Base
 
 
 class Upkeep(Base):
-    def status(self, dataset: str | None = None) -> dict[str, Any]:
+    def status(self, dataset: str | None = None) -> Status:
         """The state of one dataset and its runs, or of all."""
-        return {
-            **datasets_status(self.datasets, self.cache, dataset),
-            "runs": [run.summary() for run in self.runs.all() if dataset in (None, run.dataset)],
-        }
+        datasets = datasets_status(self.datasets, self.cache, dataset)
+        runs = [run.summary() for run in self.runs.all() if dataset in (None, run.dataset)]
+        return cast(Status, {**datasets, "runs": runs})
 
-    def cache_verify(self) -> dict[str, Any]:
+    def cache_verify(self) -> Verification:
         """Check every segment. Damaged ones are listed and set aside, for the next extract to replace."""
         return upkeep.verify(self.cache)
 
-    def cache_compact(self) -> dict[str, int]:
+    def cache_compact(self) -> Compaction:
         """Merge small segments into fewer files."""
         return upkeep.compact(self.cache)
 
     def cache_prune(
         self, *, delete: bool = False, irreplaceable: bool = False, forget: Location | Sequence[Location] = ()
-    ) -> dict[str, Any]:
+    ) -> Pruning:
         """List, or delete, the features that no dataset or run uses in any workspace that shares the cache.
 
         Imported features and encoders that were trained on captions are "kept", unless `irreplaceable` is set.
@@ -59,11 +59,11 @@ class Upkeep(Base):
         def in_use() -> list[Spec]:
             return [spec for path in {self.path, *users()} for spec in Upkeep(path, self.cache.root)._specs()]
 
-        found = upkeep.prune(self.cache, in_use, delete, irreplaceable)
+        items, kept = upkeep.prune(self.cache, in_use, delete, irreplaceable)
         for entry in registrations(self.cache.root):
             if delete and not entry.in_place() and entry.workspace.resolve() in gone:
                 entry.file.unlink(missing_ok=True)
-        return {"deleted": delete, "workspaces": [str(path) for path in users()], **found}
+        return {"deleted": delete, "workspaces": [str(path) for path in users()], "items": items, "kept": kept}
 
     def _specs(self) -> list[Spec]:
         specs = [spec for name in self.datasets.names() for spec in self.datasets.needed(name)]

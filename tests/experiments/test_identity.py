@@ -17,7 +17,8 @@ from teachtext.experiments import job
 from teachtext.models.ce import CollaborativeExperts
 from teachtext.store.segment import Rows
 from teachtext.train import loop
-from teachtext.train.config import COMPONENTS, Config, Teaching, Training, option_classes
+from teachtext.train.components import COMPONENTS, option_classes
+from teachtext.train.config import Config, Teaching, Training
 from teachtext.workspace.arguments import ComputeOptions, DistillOptions
 from tests.synthetic import QUICK, fill, resplit, spec
 

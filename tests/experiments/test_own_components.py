@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,10 +16,11 @@ from click.testing import CliRunner
 
 from examples.my_lab.losses import Sigmoid
 from examples.my_lab.nets import TwoTowers
-from teachtext import DistillLoss, Model, Retriever, TeachTextError, Workspace
+from teachtext import DistillLoss, Loss, Model, Retriever, TeachTextError, Workspace, option
 from teachtext.base import plugins
 from teachtext.cli import main
 from teachtext.experiments.identity import config_of
+from teachtext.train.components import RESERVED
 
 ROOT = Path(__file__).parents[2]
 
@@ -138,3 +139,92 @@ def test_a_run_or_a_bundle_that_names_a_module_does_not_get_it_imported(workspac
 def test_a_wrong_component_is_explained(workspace, world, model, message):
     with pytest.raises(TeachTextError, match=message):
         workspace.train("d", name="run", model=model)
+
+
+@pytest.fixture
+def with_options(monkeypatch):
+    """Gives the name of a model that has these (name, type, default) options too."""
+
+    def declare(*fields):
+        options = make_dataclass("Options", fields, bases=(TwoTowers.Options,), frozen=True, kw_only=True)
+        monkeypatch.setattr(TwoTowers, "Options", options)
+        return "examples.my_lab.nets:TwoTowers"
+
+    return declare
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        (("device", str, "mine"), "cannot pass on"),
+        (("format", str, "mine"), "cannot pass on"),
+        (("T", int, 1), "lower case"),
+        (("seed", int, 1), "Two parts"),
+        (("depth", int), "Give it a default"),
+        (("folder", Path, Path()), "one of the types"),
+        (("pair", tuple[int, str], (1, "a")), "one of the types"),
+    ],
+)
+def test_an_option_that_could_not_get_its_value_is_refused(workspace, world, with_options, field, message):
+    with pytest.raises(TeachTextError, match=message):
+        workspace.train("d", name="run", model=with_options(field))
+    assert not workspace.runs.names()
+
+
+def test_every_option_of_the_commands_themselves_is_reserved():
+    flags = {parameter.opts[0].lstrip("-").replace("-", "_") for parameter in main.commands["distill"].params}
+    assert flags <= RESERVED
+
+
+def test_options_that_may_be_none_keep_their_limits_and_flags(workspace, world, with_options):
+    model = with_options(("depth", int | None, option(None, "Layers.", ge=1)), ("tied", bool | None, None))
+    command = ["train", "d", "--name=run", "--model", model, "--epochs=1", "--workspace", str(workspace.path)]
+    assert "Expected int >= 1" in CliRunner().invoke(main, [*command, "--depth=0"]).output
+    assert CliRunner().invoke(main, [*command, "--depth=2", "--tied"]).exit_code == 0
+    assert {"depth": 2, "tied": True}.items() <= workspace.runs.finished("run").options.items()
+
+
+def test_a_run_whose_values_its_edited_model_refuses_stops_no_other(workspace, world, with_options):
+    workspace.train("d", name="before", model=TwoTowers, hidden=4, epochs=1)
+    edited = with_options(("hidden", int, option(8, "Width.", ge=8)))
+    assert workspace.train("d", name="after", model=edited, epochs=1)["finished"]
+
+
+class Undecorated(Sigmoid):
+    strength: float = 2.0
+
+
+class Unrelated(TwoTowers):
+    @dataclass
+    class Options:
+        hidden: int = 3
+
+
+class Weightless(Model):
+    def encode_text(self, texts):
+        return texts[0].values[:, 0]
+
+    encode_video = encode_text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"loss": Undecorated}, "Put @dataclass"),
+        ({"loss": Loss}, "Define __call__"),
+        ({"model": Unrelated}, "extend Model.Options"),
+        ({"model": Weightless}, "no weights"),
+    ],
+)
+def test_a_wrongly_declared_component_is_explained(workspace, world, options, message):
+    with pytest.raises(TeachTextError, match=message):
+        workspace.train("d", name="run", **options)
+
+
+def test_a_broken_plugin_stops_only_the_runs_that_ask_for_it(workspace, world, monkeypatch):
+    entries = {"teachtext.models": {"broken": "nowhere.nets:Mine"}}
+    monkeypatch.setattr(plugins, "_entry_points", lambda group: entries.get(group, {}))
+    command = ["train", "d", "--name=run", "--epochs=1", "--workspace", str(workspace.path)]
+    assert "cannot be imported" in CliRunner().invoke(main, [*command, "--model=broken"]).output
+    assert workspace.runs.names() == []
+    assert CliRunner().invoke(main, command).exit_code == 0

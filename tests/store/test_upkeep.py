@@ -99,7 +99,7 @@ def test_prune_lists_first_and_spares_what_any_workspace_s_datasets_or_runs_use(
 def test_prune_spares_a_feature_that_a_job_pins_meanwhile(workspace):
     write(workspace.cache, 0)
     looks = iter([[], [SPEC]])
-    assert upkeep.prune(workspace.cache, lambda: next(looks), delete=True)["items"] == []
+    assert upkeep.prune(workspace.cache, lambda: next(looks), delete=True) == ([], [])
     assert numbers(workspace.cache.open(SPEC), 1) == [(0, 0)]
 
 
