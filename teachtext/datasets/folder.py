@@ -8,17 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from teachtext.base.errors import InputError
+from teachtext.base.kinds import AUDIO, PHOTOS, VIDEOS
+from teachtext.base.kinds import kind_of as kind_of
 
-EXTENSIONS = (
-    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".3gpp", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf"),
-    *(".mpg", ".mpeg", ".mpe", ".m2p", ".vob", ".vro", ".mod", ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".trp"),
-    *(".flv", ".mxf", ".ogv", ".ogm", ".dv", ".m1v", ".m2v", ".h264", ".h265", ".hevc", ".gif"),
-)
-PHOTOS = (
-    *(".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".avif", ".jxl", ".bmp", ".tif", ".tiff"),
-    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
-)
-AUDIO = (".mp3", ".m4a", ".m4b", ".aac", ".wav", ".flac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff", ".mka")
+UNREAD_PHOTOS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2")
 SKIPPED_KINDS = ("photos", "audio", "others")
 LITTER = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "lost+found"}
 MPEG_PROGRAM_START = b"\x00\x00\x01\xba"
@@ -78,28 +71,28 @@ def walk(folder: Path, skip: Collection[str] = ()) -> Listing:
     return listing
 
 
-def kind_of(folder: Path, name: str) -> str:
+def _sort_of(folder: Path, name: str) -> str:
     """Either "videos" or one of SKIPPED_KINDS. Only a file whose extension has other uses is opened."""
     lower = name.lower()
     if lower.endswith((".ts", ".mts", ".mod")):
         return "videos" if _may_be_mpeg(folder / name) else "others"
-    if lower.endswith(EXTENSIONS):
+    if lower.endswith(VIDEOS):
         return "videos"
-    if lower.endswith(PHOTOS):
+    if lower.endswith(PHOTOS + UNREAD_PHOTOS):
         return "photos"
     return "audio" if lower.endswith(AUDIO) else "others"
 
 
 def stem(name: str) -> str:
     """A video's name without its extension."""
-    return name.rpartition(".")[0] if name.lower().endswith(EXTENSIONS) else name
+    return name.rpartition(".")[0] if name.lower().endswith(VIDEOS) else name
 
 
 def classify(folder: Path, listing: Listing) -> tuple[list[str], Counter[str]]:
     """The videos of a listing, and how many files of each other kind it has."""
     videos, skipped = [], Counter[str]()
     for name in listing.files:
-        if (kind := kind_of(folder, name)) == "videos":
+        if (kind := _sort_of(folder, name)) == "videos":
             videos.append(name)
         else:
             skipped[kind] += 1
@@ -117,7 +110,7 @@ def find_videos(folder: Path, skip: Collection[str] = ()) -> list[str]:
         others = ", ".join(f"{skipped[kind]} {kind}" for kind in SKIPPED_KINDS)
         raise InputError(
             f"There are no videos under {folder} (other files: {others}). "
-            f"Videos are files that end in {' '.join(EXTENSIONS)}"
+            f"Videos are files that end in {' '.join(VIDEOS)}"
         )
     return videos
 

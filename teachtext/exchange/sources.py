@@ -18,8 +18,9 @@ import psutil
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import read_input
+from teachtext.base.kinds import VIDEOS
 from teachtext.datasets.annotations import read_list
-from teachtext.datasets.folder import EXTENSIONS, find_files
+from teachtext.datasets.folder import find_files
 from teachtext.datasets.pickles import as_text, read_pickle
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".hickle", ".hkl")
@@ -196,7 +197,7 @@ def _entries(
             return _whole(path, item), array(times)[()] if times else getattr(item, "attrs", {}).get("times")
 
     members = [name.rpartition("/")[2] for name in names if "/" in name]
-    members = [member for member in members if member not in TIMES and not member.lower().endswith(EXTENSIONS)]
+    members = [member for member in members if member not in TIMES and not member.lower().endswith(VIDEOS)]
     if not key and members and 2 * len(set(members)) <= len(members):
         if len(set(members)) > 1:
             raise InputError(

@@ -92,7 +92,6 @@ class _Pictures:
         self.waiting = sorted(self.takers, reverse=True)
         self.picked_packets = set(timeline.packets[self.waiting].tolist())
         self.needed = timeline.needed_packets(np.array(self.waiting, int))
-        self.shown_stamps = timeline.stamps[timeline.packets]
         self.clips: dict[int, list[Sample]] = defaultdict(list)
 
     def start(self, container: InputContainer, planned: bool) -> int:
@@ -135,10 +134,7 @@ class _Pictures:
 
     def _take(self, frames: list[av.VideoFrame]) -> Iterator[tuple[int, Sample]]:
         for frame in frames:
-            if self.timeline.stamps_are_true and frame.pts is not None:
-                position = int(np.searchsorted(self.shown_stamps, frame.pts, side="right")) - 1
-            else:  # A decoder gives frames in the order of display.
-                position = min(self.last[0] + 1 if self.last else 0, len(self.shown_stamps) - 1)
+            position = self.timeline.position_of(frame.pts, self.last[0] if self.last else -1)
             self.last = position, frame
             while self.waiting and self.waiting[-1] <= position:
                 self.missed |= self.planned and self.waiting[-1] != position

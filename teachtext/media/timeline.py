@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import av
@@ -10,8 +11,11 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from teachtext.base.kinds import kind_of
+
 # Playlists and other formats that open further files or addresses are left out: a video is its own bytes.
 CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mxf,ogg,dv,gif"
+SOUND_CONTAINERS = ("mp3", "aac", "wav", "flac", "aiff")
 CUT_SHORT_SECONDS = 0.5
 # In a broadcast stream, a step of the clock outside this range, in seconds, is a join between recordings.
 CLOCK_STEPS = (-1.0, 10.0)
@@ -26,8 +30,9 @@ class BadVideoError(Exception):
 
 
 def open_video(path: Path) -> InputContainer:
+    formats = ",".join([CONTAINERS, *SOUND_CONTAINERS]) if kind_of(path.name) == "audio" else CONTAINERS
     # An absolute path, because FFmpeg takes "clip-12:30.mp4" for a URL. Tags need not be UTF-8.
-    options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
+    options = {"format_whitelist": formats, "protocol_whitelist": "file"}
     return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
 
 
@@ -80,6 +85,16 @@ class Timeline:
     stamps: np.ndarray  # (packets,) timestamps, in the stream's units
     key_packets: np.ndarray
     stamps_are_true: bool
+
+    @cached_property
+    def _shown_stamps(self) -> np.ndarray:
+        return self.stamps[self.packets]
+
+    def position_of(self, stamp: int | None, previous: int) -> int:
+        """Which frame a decoder has given, after the one at `previous`. It gives them in the order of display."""
+        if self.stamps_are_true and stamp is not None:
+            return int(np.searchsorted(self._shown_stamps, stamp, side="right")) - 1
+        return min(previous + 1, len(self.times) - 1)
 
     def needed_packets(self, picked: np.ndarray) -> np.ndarray:
         """Which packets the picked frames depend on: those from a key frame up to each."""
@@ -167,6 +182,8 @@ def _check_whole(
     """A file that was cut short often just ends, so compare what it holds with what its header promises."""
     if _is_broadcast(container):
         return  # Broadcast streams promise nothing, and may stop anywhere.
+    if container.format.name in SOUND_CONTAINERS:
+        return  # Their length is often a guess from the bit rate, or was never filled in by the recorder.
     # Some containers count their duration from zero and some from their first packet.
     held = max(end - min(start, 0), 0.0)
     promised = (container.duration or 0) / av.time_base
