@@ -41,6 +41,15 @@ def path_option(flag: str, metavar: str, help: str) -> Callable[..., Any]:
     return click.option(flag, metavar=metavar, multiple=True, callback=single, help=help)
 
 
+captions_option = click.option(
+    "--captions",
+    metavar="[SPLIT=]FILE",
+    multiple=True,
+    help="A file with the columns video, caption and optionally split. With train=, val= or test= before it, all of "
+    "it is that split. Give it once for each file.",
+)
+
+
 def compute_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """The options that say where work runs."""
     options = [

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, device_option, list_option
+from teachtext.cli.common import captions_option, command, device_option, list_option
 from teachtext.cli.tables import printable, show_splits, table
 from teachtext.search.queries import read_queries
 
@@ -46,7 +46,7 @@ def show_export(result: dict[str, Any]) -> str:
 @command(show_import, name="import")
 @click.argument("dataset")
 @click.argument("source")
-@click.option("--captions", metavar="FILE", help="A table with the columns video, caption and optionally split.")
+@captions_option
 @click.option(
     "--benchmark", metavar="NAME", help="A published protocol, such as msrvtt-1ka. Default: an archive's own."
 )

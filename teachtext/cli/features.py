@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import command, compute_options, list_option, path_option
+from teachtext.cli.common import captions_option, command, compute_options, list_option
 from teachtext.cli.tables import show_extraction, show_status, table
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 @click.argument("dataset")
 @click.option("--videos", metavar="DIR", multiple=True, help="A folder of videos to add, or where one has moved to.")
 @click.option("--remove-videos", metavar="DIR", multiple=True, help="A folder whose videos leave the dataset.")
-@path_option("--captions", "FILE", "A table with the columns video, caption and optionally split.")
+@captions_option
 @click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
 @list_option("--experts", "Video encoders to add, such as siglip (default), dinov2, siglip-tokens, hf:ORG/MODEL.")

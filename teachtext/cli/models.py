@@ -64,7 +64,7 @@ def sweep(workspace: "Workspace", file: str, **options: Any) -> Any:
 @command(show_evaluation)
 @click.argument("runs", nargs=-1, required=True)
 @click.option("--dataset", help="Default: each run's own, as it was when the run began.")
-@click.option("--split", type=click.Choice(["train", "val", "test"]), default="test", show_default=True)
+@click.option("--split", type=click.Choice(["train", "val", "test", "all"]), default="test", show_default=True)
 @click.option("--against", metavar="RUN", help="The baseline of the differences. Default: the first run.")
 @click.option("--qb-norm/--no-qb-norm", default=True, help="Use each run's QB-Norm, if it has one (the default).")
 @click.option(

@@ -104,5 +104,9 @@ def activitynet(path: Path) -> Iterable[CaptionRow]:
 
 
 def vatex(path: Path) -> Iterable[CaptionRow]:
-    # One of the published files lists the test videos without their captions.
-    return (row for record in _json(path) for row in _each(record["videoID"], record.get("enCap", [])))
+    """VATEX publishes lists of records. CLIP2Video keys the records by video, and HGR and TS2-Net the sentences."""
+    content = _json(path)
+    by_video = content.items() if isinstance(content, dict) else ((record["videoID"], record) for record in content)
+    for video, record in by_video:
+        # One of the published files lists the test videos without their captions.
+        yield from _each(video, record.get("enCap", []) if isinstance(record, dict) else record)

@@ -179,11 +179,11 @@ BENCHMARKS = [
     Benchmark(
         name="vatex",
         reader=formats.vatex,
-        captions=("vatex*.json",),
+        captions=("vatex*.json", "ref_captions.json"),
         splits={
             "train": ("train_list.txt", "vatex_training*.json"),
-            "val": ("val_list_split1.txt",),
-            "test": ("val_list_split2.txt",),
+            "val": ("val_list_split1.txt", "val_list.txt"),
+            "test": ("val_list_split2.txt", "test_list.txt"),
         },
     ),
     Benchmark(name="queryd", reader=formats.pickled, captions=(), splits=_lists(), paragraphs=True),

@@ -1,4 +1,4 @@
-"""Read a captions file: CSV, TSV, JSON, JSON Lines, an Excel workbook or Parquet."""
+"""Read a captions file: CSV, TSV, JSON, JSON Lines, an Excel workbook, Parquet or Charades-STA's lines."""
 
 import logging
 import re
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from teachtext.base.errors import InputError, some
 from teachtext.datasets.columns import Record
 from teachtext.datasets.json_records import json_records
+from teachtext.datasets.moment_records import moment_records, starts_with_moment
 from teachtext.datasets.other_columns import OtherColumns, sample
 from teachtext.datasets.parquet_records import parquet_records
 from teachtext.datasets.sheet_records import sheet_records
@@ -66,6 +67,8 @@ def _records(path: Path, is_video: Callable[[str], bool]) -> Iterator[Record]:
     text = read_text(path, "a captions file")
     if suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text)):
         return json_records(path, text)
+    if starts_with_moment(text):
+        return moment_records(path, text)
     return table_records(path, text, is_video)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 from teachtext.base.files import digest
 
 SPLITS = ("train", "val", "test")
+ALL = "all"  # In place of a split: every captioned video.
 ADDED_FOLDER = "videos:"  # In `source`, this and a prefix make the key of each folder after the first.
 
 
@@ -112,9 +113,14 @@ class Dataset:
         """Every key that a video has had, the present one included."""
         return {video.key, *self.earlier_keys.get(video.key, ())} - {""}
 
+    def videos_in(self, split: str) -> list[Video]:
+        """The videos of one split, or of ALL."""
+        splits = SPLITS if split == ALL else (split,)
+        return [video for video in self.videos if video.split in splits]
+
     def clips(self, split: str) -> list[Clip]:
-        """The captioned clips of one split, in the order of their videos."""
-        parts: dict[str, dict[tuple, list[str]]] = {video.name: {} for video in self.videos if video.split == split}
+        """The captioned clips of one split or of ALL, in the order of their videos."""
+        parts: dict[str, dict[tuple, list[str]]] = {video.name: {} for video in self.videos_in(split)}
         for caption in self.captions:
             if caption.video in parts:
                 parts[caption.video].setdefault((caption.start, caption.end), []).append(caption.text)

@@ -17,6 +17,8 @@ from teachtext.datasets.folder import stem
 
 log = logging.getLogger(__name__)
 
+FLICKR_FILE = re.compile(r"(.*\d@N\d\d_\d+_[0-9a-f]+)\.[^/]*")
+
 
 class Fit(IntEnum):
     """How a path fits a video's name, the closest first."""
@@ -69,7 +71,7 @@ class VideoNames:
         for reference, match in matches.items():
             if match.root not in roots:
                 continue
-            if len(match.videos) > 1:
+            if len(match.videos) > 1 and not (self._by_id and are_one_download(match.videos)):
                 raise InputError(
                     f"The video {reference!r} could be {some(match.videos)}. Give its whole path under the videos "
                     "folder, with the extension, or keep only one of those files."
@@ -210,8 +212,21 @@ def _form(path: str, fit: Fit) -> str:
 
 
 def _id(path: str) -> str:
-    """Downloaders drop the prefixes of ActivityNet and QuerYD, and add an extension to the one that DiDeMo has."""
-    return re.sub(r"^(v_|video-)(?=[\w-]{11}$)", "", stem(stem(path)).rstrip("."))
+    """Downloaders drop the prefixes of ActivityNet and QuerYD."""
+    return re.sub(r"^(v_|video-)(?=[\w-]{11}$)", "", _without_extensions(path))
+
+
+def _without_extensions(path: str) -> str:
+    """DiDeMo's names end as their Flickr uploads did, even in "." or ".null", and its downloader adds ".mp4"."""
+    if flickr := FLICKR_FILE.fullmatch(path):
+        return flickr[1]
+    return stem(stem(path)).removesuffix(".null").rstrip(".")
+
+
+def are_one_download(paths: Collection[str]) -> bool:
+    """Whether files are one video that DiDeMo lists under several extensions, as NAME.mov.mp4 and NAME.mp4.mp4."""
+    downloaded = all(FLICKR_FILE.fullmatch(path) or _without_extensions(path) != stem(path) for path in paths)
+    return downloaded and len(set(map(_without_extensions, paths))) == 1
 
 
 def _tidy(path: str) -> str:

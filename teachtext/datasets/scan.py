@@ -9,7 +9,8 @@ from pathlib import Path
 from teachtext.base.errors import InputError, some
 from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import benchmark_named
-from teachtext.datasets.captions import CaptionRow, read_captions
+from teachtext.datasets.caption_files import Captions, announce_replaced, as_source, files_of, given_files, read_file
+from teachtext.datasets.captions import CaptionRow
 from teachtext.datasets.dataset import Caption, Dataset, Video, video_folders
 from teachtext.datasets.folder import stem
 from teachtext.datasets.history import predecessors, with_history
@@ -40,7 +41,7 @@ class Scan:
 def scan(
     name: str,
     videos: Path | Sequence[Path] | None,
-    captions: Path | None,
+    captions: Captions,
     before: Dataset | None,
     fingerprints: Path,
     *,
@@ -88,16 +89,21 @@ def _removed(before: Dataset, dataset: Dataset) -> list[str]:
 
 
 def with_captions(
-    source: Mapping[str, str], captions: Path | None, benchmark: str | None, annotations: Path | None
+    source: Mapping[str, str], captions: Captions, benchmark: str | None, annotations: Path | None
 ) -> dict[str, str]:
-    """A dataset's `source` once these options are given. Captions come from a file or a benchmark, never both."""
+    """A dataset's `source` once these options are given. Captions come from files or a benchmark, never both."""
     if captions and (benchmark or annotations):
         raise InputError("Captions come from --captions, or from --benchmark and --annotations. Give only one.")
-    replaced = ("benchmark", "annotations") if captions else ("captions",) if benchmark or annotations else ()
-    new = {key: value for key, value in source.items() if key not in replaced}
-    new.update(
-        {key: str(path.resolve()) for key, path in (("captions", captions), ("annotations", annotations)) if path}
+    replaced = (
+        ("captions", "benchmark", "annotations") if captions else ("captions",) if benchmark or annotations else ()
     )
+    new = {key: value for key, value in source.items() if key.partition(":")[0] not in replaced}
+    if captions:
+        files = given_files(captions)
+        announce_replaced(source, files)
+        new |= as_source(files)
+    if annotations:
+        new["annotations"] = str(annotations.resolve())
     if benchmark:
         new["benchmark"] = benchmark_named(benchmark).name
     if (benchmark or annotations) and not ("benchmark" in new and "annotations" in new):
@@ -109,19 +115,19 @@ def read_rows(
     source: Mapping[str, str], names: Sequence[str], before: Dataset | None, *, required: bool
 ) -> list[CaptionRow] | None:
     """The captions as their source has them now. None if there is no source, or it is gone and not `required`."""
-    kind = next((kind for kind in ("captions", "annotations") if kind in source), None)
-    if not kind:
+    if files := files_of(source):
+        kind, paths = "captions", [file.path for file in files]
+    elif "annotations" in source:
+        kind, paths = "annotations", [Path(source["annotations"])]
+    else:
         return None
-    path = Path(source[kind])
-    if before and not required and not path.exists():
-        log.warning("%s is gone, so the dataset keeps its captions. If it moved, pass --%s.", path, kind)
+    if before and not required and (gone := [path for path in paths if not path.exists()]):
+        log.warning("%s is gone, so the dataset keeps its captions. If it moved, pass --%s.", gone[0], kind)
         return None
     if kind == "annotations":
-        return benchmark_named(source["benchmark"]).rows(Annotations(path))
-    if not path.exists():
-        raise InputError(f"There is no file {path}. Give --captions a file with the columns video and caption.")
+        return benchmark_named(source["benchmark"]).rows(Annotations(paths[0]))
     known = cache(lambda: video_names(source, names))
-    return read_captions(path, lambda value: bool(known().matches(value)))
+    return [row for file in files for row in read_file(file, lambda value: bool(known().matches(value)))]
 
 
 def video_names(source: Mapping[str, str], names: Iterable[str]) -> VideoNames:

@@ -25,6 +25,7 @@ LAYOUT = (
     (r"aggregated_speech.*/.+", "speech", "speech"),
     (r"aggregated_ocr.*/.+", "ocr", "ocr"),
     (r"aggregated_face.*/.+(?<!-max)", "face", "face"),
+    (r"antoine/face-max-with-blank-val", "face", "face"),  # LSMDC's.
     # Older text features come as a file for each split. ActivityNet's val2 has other captions for val1's videos.
     (
         r"(?:aggregated_text_feats|text[-_]embeddings)/(.+?)(?:-caption)?(?:-train|-val1?|-test)?(?<!-val2)",

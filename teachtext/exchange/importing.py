@@ -15,6 +15,7 @@ from teachtext.base.progress import progress_bar
 from teachtext.base.results import ImportResult
 from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import Sentences, benchmark_named
+from teachtext.datasets.caption_files import Captions
 from teachtext.datasets.captions import CaptionRow
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 class Options:
     """The options of `teachtext import`. docs/import-export.md describes them."""
 
-    captions: Path | None = None
+    captions: Captions = None
     benchmark: str | None = None
     annotations: Path | None = None
     only: Sequence[str] = ()

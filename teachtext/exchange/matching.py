@@ -10,7 +10,7 @@ from teachtext.base.errors import InputError, some
 from teachtext.base.files import text_key
 from teachtext.datasets.benchmarks import Sentences
 from teachtext.datasets.dataset import Dataset
-from teachtext.datasets.names import VideoNames
+from teachtext.datasets.names import VideoNames, are_one_download
 from teachtext.exchange.sources import Entry
 from teachtext.exchange.staging import Item
 
@@ -21,7 +21,11 @@ def ids_by_video(dataset: Dataset, entries: Mapping[str, Entry]) -> dict[str, st
     known = VideoNames(added.pop("", ""), (video.name for video in dataset.videos), ids=True, added=added)
     found: dict[str, str] = {}
     for source_id, video in known.resolve_all(entries).items():
-        if video and found.setdefault(video, source_id) != source_id:
+        if (
+            video
+            and found.setdefault(video, source_id) != source_id
+            and not are_one_download([found[video], source_id])
+        ):
             raise InputError(
                 f"The ids {found[video]!r} and {source_id!r} both mean the video {video!r}. Remove one of them."
             )

@@ -12,7 +12,7 @@ from teachtext.base.errors import InputError, StorageError
 from teachtext.batches.overlaps import Overlaps
 from teachtext.batches.tensors import Memory
 from teachtext.datasets.catalog import Catalog
-from teachtext.datasets.dataset import SPLITS, Clip, Dataset
+from teachtext.datasets.dataset import ALL, SPLITS, Clip, Dataset
 from teachtext.evaluate.held_out import held_out_ranks
 from teachtext.evaluate.metrics import SMALLEST_GALLERY, summarize
 from teachtext.experiments.leaks import refuse_leak
@@ -66,7 +66,7 @@ class Evaluation:
             "clips": len(self.clips),
             "queries": queries,
             "too_few_videos": (overlaps.group_count if overlaps else len(self.clips)) < SMALLEST_GALLERY,
-            "left_out": len(self.left_out) + (int(source.get("missing", 0)) if tested else 0),
+            "left_out": len(self.left_out) + (int(source.get("missing", 0)) if self.split in ("test", ALL) else 0),
             "left_out_videos": self.left_out,
             "qb_norm": self.qb_norm,
             "t2v": summarize(self.t2v),
@@ -86,9 +86,9 @@ class Evaluator:
     memory: Memory
 
     def __post_init__(self) -> None:
-        if self.split not in SPLITS:
-            raise InputError(f"There is no split {self.split!r}. Use one of: {', '.join(SPLITS)}.")
-        if self.split == "test" and (missing := int(self.dataset.source.get("missing", 0))):
+        if self.split not in (*SPLITS, ALL):
+            raise InputError(f"There is no split {self.split!r}. Use one of: {', '.join(SPLITS)}, {ALL}.")
+        if self.split in ("test", ALL) and (missing := int(self.dataset.source.get("missing", 0))):
             log.warning("The test split names %d more videos, which the videos folder lacks.", missing)
 
     def run(self, run: Run, qb_norm: bool = True) -> Evaluation:
@@ -105,10 +105,12 @@ class Evaluator:
     def score(self, retriever: Retriever, run: Run | None = None) -> Evaluation:
         dataset, split = self.dataset, self.split
         examples, left_out = retriever.loader(dataset.name).examples(dataset.clips(split), f"the {split} split")
+        if examples is None and split == ALL:
+            raise InputError(f"{dataset.name!r} has no usable captioned video. Give extract or import --captions FILE.")
         if examples is None:
             raise InputError(
-                f"The {split} split of {dataset.name!r} has no usable captioned video. Put {split} in the split column "
-                f"of some captions, run extract, and evaluate with --dataset {dataset.name}; or choose another --split."
+                f"The {split} split of {dataset.name!r} has no usable captioned video. Give extract --captions "
+                f"{split}=FILE or a split column, and evaluate with --dataset {dataset.name}; or choose another --split."
             )
         t2v, v2t = held_out_ranks(retriever.model, examples, self.memory, retriever.bank)
         return Evaluation(

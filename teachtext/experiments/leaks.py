@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from teachtext.base.errors import LeakError, some
-from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.dataset import ALL, Dataset
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,12 @@ def refuse_leak(subject: str, seen: Seen, dataset: Dataset, split: str) -> None:
 
     A video that was edited or converted since is still the same video.
     """
-    barred = {"train": frozenset(), "val": seen.trained, "test": seen.trained | seen.selected}[split]
-    videos = (video for video in dataset.videos if video.split == split)
-    if names := [video.name for video in videos if not barred.isdisjoint(dataset.keys_of(video))]:
+    barred = {"train": frozenset(), "val": seen.trained}.get(split, seen.trained | seen.selected)
+    if names := [video.name for video in dataset.videos_in(split) if not barred.isdisjoint(dataset.keys_of(video))]:
+        videos, remedy = f"{split} videos", "Train it again on this dataset's splits, or move those videos to train."
+        if split == ALL:
+            videos, remedy = "videos", "Use --split test, or a --dataset of which it has seen nothing."
         raise LeakError(
-            f"{subject} has seen {len(names)} {split} videos of {dataset.name!r} in training or validation, itself "
-            f"or through a teacher or its text embedding: {some(names)}. A score on them would be too high. "
-            "Train it again on this dataset's splits, or move those videos to train."
+            f"{subject} has seen {len(names)} {videos} of {dataset.name!r} in training or validation, itself "
+            f"or through a teacher or its text embedding: {some(names)}. A score on them would be too high. {remedy}"
         )

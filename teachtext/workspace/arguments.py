@@ -122,7 +122,9 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping):
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Collection) and not isinstance(value, str | bytes):
         return list(map(_plain, value))
     return value
 
@@ -136,6 +138,8 @@ def _plain_type(kind: Any) -> Any:
         return Any if Any in plain else functools.reduce(or_, plain)
     if origin is Sequence:
         return list[_plain_type(parts[0])]  # type: ignore[misc]
+    if origin is Mapping:
+        return dict[parts[0], _plain_type(parts[1])]  # type: ignore[misc,valid-type]
     if origin is os.PathLike:
         return str
     return Any if origin is Callable else kind

@@ -13,6 +13,7 @@ from teachtext.base.options import parse, pick
 from teachtext.base.plugins import remember
 from teachtext.base.results import ExtractResult, ImportResult
 from teachtext.cluster.compute import Compute
+from teachtext.datasets.caption_files import Captions
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.folder import SKIPPED_KINDS
 from teachtext.datasets.scan import Scan, scan
@@ -40,7 +41,7 @@ class Features(Base):
         *,
         videos: Location | Sequence[Location] | None = None,
         remove_videos: Location | Sequence[Location] | None = None,
-        captions: Location | None = None,
+        captions: Captions = None,
         benchmark: str | None = None,
         annotations: Location | None = None,
         experts: Names = None,
@@ -58,6 +59,7 @@ class Features(Base):
         """Encode what the cache lacks. A bad video raises nothing: it is listed under "failures".
 
         `videos` adds one folder or a list of them to the dataset, or says where a known one has moved.
+        `captions` is a file, a list of files, or the files by split, as in {"train": "a.json", "test": "b.json"}.
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
         """
         if unknown := compute.keys() - ExtractOptions.__annotations__.keys():
@@ -76,7 +78,7 @@ class Features(Base):
             found = scan(
                 dataset,
                 _paths(videos),
-                user_path(captions) if captions else None,
+                captions,
                 before,
                 self.cache.fingerprints,
                 remove_videos=_paths(remove_videos),
@@ -173,7 +175,7 @@ class Features(Base):
         dataset: str,
         source: Location,
         *,
-        captions: Location | None = None,
+        captions: Captions = None,
         benchmark: str | None = None,
         annotations: Location | None = None,
         only: Names = None,
@@ -187,7 +189,7 @@ class Features(Base):
         from teachtext.exchange import Options, import_features
 
         options = Options(
-            captions=None if captions is None else user_path(captions),
+            captions=captions,
             benchmark=benchmark,
             annotations=None if annotations is None else user_path(annotations),
             only=split_names(only),

@@ -64,7 +64,7 @@ def test_a_repeated_option_adds_names_and_refuses_a_second_path(run, workspace):
     fill(workspace)
     summary = run("train", "toy", "--name=r", "--experts=look", "--experts=move", "--epochs=1", "--width=4", "--json")
     assert summary["experts"] == ["look", "move"]
-    assert "give it once" in run("extract", "d", "--captions=a", "--captions=b", status=2)
+    assert "give it once" in run("evaluate", "r", "--ranks=a", "--ranks=b", status=2)
 
 
 def test_the_demo_tests_on_combinations_that_it_does_not_train_on(tmp_path):

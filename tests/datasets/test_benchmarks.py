@@ -41,6 +41,7 @@ VATEX = {
     "val_list_split1.txt": "b",
     "val_list_split2.txt": "c",
 }
+VATEX_RECORDS = {video: {"videoID": video, "enCap": texts, "chCap": ["一"]} for video, texts in TWO_EACH.items()}
 QUERYD = {"raw-captions.pkl": pickle.dumps({v: [text.split() for text in own] for v, own in TWO_EACH.items()}), **LISTS}
 ONE_K = {"train_list_jsfusion.txt": "a", "val_list_jsfusion.txt": "c"}
 
@@ -106,6 +107,9 @@ def queries(dataset):
             {"train": PARAGRAPHS["train"], "test": PARAGRAPHS["test"]},
         ),
         ("vatex", VATEX, ALL),
+        ("vatex", {"vatex_data.json": json.dumps(VATEX_RECORDS), **LISTS}, ALL),
+        ("vatex", {"ref_captions.json": json.dumps(TWO_EACH), **LISTS}, ALL),
+        ("vatex", {**VATEX, "ref_captions.json": json.dumps(TWO_EACH), "val_list.txt": "b\nc"}, ALL),
         ("queryd", QUERYD, PARAGRAPHS),
     ],
 )
@@ -138,6 +142,16 @@ def test_validation_is_held_out_of_training_where_the_protocol_has_none(load):
 def test_a_missing_file_is_named(load, benchmark, files, name):
     with pytest.raises(InputError, match=name):
         load(benchmark, {own: content for own, content in files.items() if own != name})
+
+
+@pytest.mark.parametrize("prefix", ["", "12345678@N00_1234567890_"])
+def test_didemo_finds_its_downloads_and_takes_two_extensions_for_one_video(load, prefix):
+    listed = [prefix + name for name in ("a.mov", "a.mp4", "b.qt", "c.3gpp", "d.null", "e.")]
+    records = [{"video": name, "description": name[len(prefix) :], "times": [[0, 1]]} for name in listed]
+    dataset = load("didemo", {"test_data.json": json.dumps(records)}, listed)
+    found = [clip.captions for clip in dataset.clips("test")]
+    assert found == [("a.mov\na.mp4",), ("b.qt",), ("c.3gpp",), ("d.null",), ("e.",)]
+    assert "missing" not in dataset.source
 
 
 def test_the_test_split_serves_without_a_training_split(load, caplog):
