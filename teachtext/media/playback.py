@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 import av
 import numpy as np
@@ -29,6 +30,13 @@ SOUND_RATE = 48000
 PIECE_TYPE = 'video/mp4; codecs="avc1.42C01F, mp4a.40.2"'
 # What a browser is given to try as it is. One that cannot show the picture asks for pieces.
 DIRECT_TYPES = {"mov": "video/mp4", "matroska": "video/webm"}
+DIRECT_SOUND_TYPES = {
+    "mov": "audio/mp4",
+    "mp3": "audio/mpeg",
+    "flac": "audio/flac",
+    "ogg": "audio/ogg",
+    "wav": "audio/wav",
+}
 DIRECT_PICTURES = ("h264", "hevc", "vp8", "vp9", "av1")
 DIRECT_SOUNDS = ("aac", "mp3", "opus", "vorbis", "flac")
 
@@ -42,6 +50,7 @@ class Footage:
     duration: float
     seekable: bool
     direct_type: str | None
+    has_picture: bool
     sound_index: int | None
 
     def thumbnail(self, time: float | None, side: int) -> bytes:
@@ -54,11 +63,24 @@ class Footage:
             Image.fromarray(_upright(frame, stream, side)).save(file, "JPEG", quality=80)
             return file.getvalue()
 
-    def piece(self, number: int) -> bytes:
-        """PIECE_SECONDS of the video as fragmented MP4 that starts at zero, always with a picture and sound."""
+    @property
+    def piece_lengths(self) -> list[float]:
+        """The seconds of each piece."""
+        starts = range(0, max(1, math.ceil(self.duration)), PIECE_SECONDS)
+        return [min(PIECE_SECONDS, self.duration - start) for start in starts]
+
+    def piece(self, number: int, form: Literal["mp4", "mpegts"] = "mp4") -> bytes:
+        """PIECE_SECONDS of the video, always with a picture and sound.
+
+        As fragmented MP4 it starts at zero. As MPEG-TS, for HLS, its clock goes on from the piece before.
+        """
         start, file = number * PIECE_SECONDS, io.BytesIO()
-        options = {"movflags": "empty_moov+default_base_moof+frag_keyframe"}
-        with _decoding(self.path) as container, av.open(file, "w", format="mp4", options=options) as output:
+        if form == "mp4":
+            options = {"movflags": "empty_moov+default_base_moof+frag_keyframe"}
+        else:
+            # The encoder's sound starts before zero, and the first piece alone would be shifted for that.
+            options = {"output_ts_offset": str(start + 1), "mpegts_flags": "initial_discontinuity"}
+        with _decoding(self.path) as container, av.open(file, "w", format=form, options=options) as output:
             stream = picture_stream(container)
             rate = min(MOST_FRAMES_A_SECOND, max(10, round(stream.guessed_rate or 25))) if stream else 10
             count = max(1, math.ceil(min(PIECE_SECONDS, self.duration - start) * rate))
@@ -170,7 +192,9 @@ def _probe(path: Path, stamp: Stamp) -> Footage:
             track.codec_context.codec.canonical_name if track and track.codec_context else ""
             for track in (picture, sound)
         ]
-        direct = codecs[0] in DIRECT_PICTURES and (not sound or codecs[1] in DIRECT_SOUNDS) and abs(origin) < 0.2
+        plain_sound = not sound or codecs[1] in DIRECT_SOUNDS or (kind, codecs[1]) == ("wav", "pcm_s16le")
+        direct = (not picture or codecs[0] in DIRECT_PICTURES) and plain_sound and abs(origin) < 0.2
+        types = DIRECT_TYPES if picture else DIRECT_SOUND_TYPES
         # Browsers play the first track or the main one, whichever was encoded.
         if sound and not (sound is container.streams.audio[0] is container.streams.best("audio")):
             direct = False
@@ -179,7 +203,8 @@ def _probe(path: Path, stamp: Stamp) -> Footage:
             origin=origin,
             duration=duration or (container.duration or 0) / av.time_base,
             seekable=seekable,
-            direct_type=DIRECT_TYPES.get(kind) if direct and container.duration else None,
+            direct_type=types.get(kind) if direct and container.duration else None,
+            has_picture=bool(picture),
             sound_index=sound.index if sound else None,
         )
 

@@ -49,6 +49,7 @@ class Features(Base):
         frames: int | None = None,
         frozen_blocks: int | None = None,
         drop: Names = None,
+        postpone: Names = None,
         run: str | None = None,
         refresh: bool = False,
         retry_failed: bool = False,
@@ -60,6 +61,7 @@ class Features(Base):
 
         `videos` adds one folder or a list of them to the dataset, or says where a known one has moved.
         `captions` is a file, a list of files, or the files by split, as in {"train": "a.json", "test": "b.json"}.
+        `postpone` names experts of the dataset whose work is left for a later call.
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
         """
         if unknown := compute.keys() - ExtractOptions.__annotations__.keys():
@@ -105,7 +107,8 @@ class Features(Base):
                 break
         found.announce()
 
-        to_compute = pins.including(run_pins, run or "")
+        postponed = [name for name in split_names(postpone) if name in pins.experts]
+        to_compute = pins.without(postponed).including(run_pins, run or "")
         if dry_run:
             plan = Plan(found, to_compute, self.cache, part, retry_failed)
             return cast(

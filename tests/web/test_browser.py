@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -14,6 +12,7 @@ from teachtext.datasets.dataset import Caption
 from tests.media.files import FPS, tones, write
 from tests.media.test_decode import ORDINARY
 from tests.search.world import World
+from tests.web.serving import served
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium or google-chrome on the PATH")
@@ -42,13 +41,8 @@ def address(tmp_path_factory):
         world.put(name, rows, file_key(folder / name))
     world.captions.append(Caption(f"{MARKUP}.mp4", MARKUP))
     world.put(f"{MARKUP}.mp4", world.frames([4] * 9))
-    command = [sys.executable, "-m", "teachtext", "serve", "d", "--port", "0", "--workspace", world.workspace.path]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stderr.readline())[0]
-        finally:
-            server.terminate()
-    assert server.returncode == 0
+    with served("d", "--workspace", world.workspace.path) as address:
+        yield address
 
 
 @pytest.fixture(scope="module")

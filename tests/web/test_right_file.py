@@ -9,10 +9,10 @@ import pytest
 
 from teachtext.base import fingerprints
 from teachtext.media.playback import Footage
-from teachtext.web import server
-from teachtext.web.server import Site
+from teachtext.web import videos
 from tests import tiny
 from tests.search.world import World
+from tests.web.serving import client_of
 
 ADDRESSES = ("", "/file", "/thumbnail", "/pieces/0")
 
@@ -30,10 +30,6 @@ def three(workspace, tmp_path):
 @pytest.fixture(params=["dataset", "bundle"])
 def source(request, workspace, three, tmp_path):
     return "d" if request.param == "dataset" else workspace.export("d", to=tmp_path / "bundle")["to"]
-
-
-def client_of(workspace, source, videos=None):
-    return Site(workspace._library(source, "cpu", None), [], [], videos).app.test_client()
 
 
 def statuses(client, key):
@@ -98,7 +94,7 @@ def test_a_video_is_hashed_only_once_its_stamp_has_changed(workspace, three, sou
 
 @pytest.mark.parametrize(
     ("owner", "name", "address"),
-    [(server, "footage", address) for address in ADDRESSES] + [(Footage, "_frames", "/thumbnail")],
+    [(videos, "footage", address) for address in ADDRESSES] + [(Footage, "_frames", "/thumbnail")],
 )
 def test_a_swap_during_a_request_is_not_served(workspace, three, monkeypatch, owner, name, address):
     original = getattr(owner, name)
@@ -112,7 +108,7 @@ def test_a_swap_during_a_request_is_not_served(workspace, three, monkeypatch, ow
 
 
 def test_a_file_that_is_overwritten_while_it_is_sent_is_cut_short(workspace, three, monkeypatch):
-    monkeypatch.setattr(server, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(videos, "BLOCK_BYTES", 100)
     path = three.folder / "0.mp4"
     data, response = path.read_bytes(), client_of(workspace, "d").get(f"/videos/{three.keys[0]}/file")
     path.write_bytes(bytes(len(data)))

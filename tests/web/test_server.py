@@ -5,9 +5,9 @@ import pytest
 
 from teachtext.base.errors import InputError
 from teachtext.base.fingerprints import file_key
-from teachtext.web.server import Site
 from tests import tiny
 from tests.search.world import scores
+from tests.web.serving import client_of
 
 
 @pytest.fixture
@@ -16,11 +16,11 @@ def client(workspace, world, tmp_path):
     for name in ("sub/a b#?.mp4", "private.mp4"):
         tiny.write_video(tmp_path / "videos" / name)
     world.put("sub/a b#?.mp4", world.frames([0, 0], 0.2), file_key(tmp_path / "videos/sub/a b#?.mp4"))
-    return Site(workspace._library("d", "auto", None), [], ["Allowed.test"], None).app.test_client()
+    return client_of(workspace, "d", hosts=["Allowed.test"])
 
 
 def test_the_endpoint_answers_as_search_does_and_follows_new_runs_and_videos(workspace, world, client):
-    assert client.get("/api/about").json == {"dataset": "d", "videos": 49, "runs": [None]}
+    assert client.get("/api/about").json.items() >= {"dataset": "d", "videos": 49, "runs": [None]}.items()
     world.train(bank=True)
     world.put("new.mp4", world.frames([1]))
     for asked, options in [
@@ -40,6 +40,7 @@ def test_the_endpoint_answers_as_search_does_and_follows_new_runs_and_videos(wor
         ("q=w1&top=0", 400, "1 to 1000"),
         ("q=w1&top=many", 400, "1 to 1000"),
         ("q=w1&windows=maybe", 400, "true or false"),
+        ("q=w1&topp=3", 400, "no parameter 'topp'"),
         ("q=w1&run=other", 404, "no run 'other'"),
     ],
 )
