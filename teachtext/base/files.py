@@ -26,6 +26,7 @@ FORMATS = {
     "download": 1,
     "workspace": 1,
     "dataset": 1,
+    "subtitles": 1,
     "run": 2,
     "index": 1,
     "bundle": 2,

@@ -103,6 +103,18 @@ class ExtractedFeature(TypedDict):
     to_compute: NotRequired[int]
 
 
+class SubtitleFailure(TypedDict):
+    file: str
+    reason: str
+
+
+class ExtractedSubtitles(TypedDict):
+    videos: int
+    computed: int
+    to_compute: int
+    failures: list[SubtitleFailure]
+
+
 class ExtractResult(TypedDict):
     features: dict[str, ExtractedFeature]
     failures: list[ExtractFailure]
@@ -113,6 +125,7 @@ class ExtractResult(TypedDict):
     splits: dict[str, SplitSize]
     pending: list[str]
     token_bytes: NotRequired[int]
+    subtitles: NotRequired[ExtractedSubtitles]
 
 
 class Coverage(TypedDict):
@@ -170,6 +183,13 @@ class FeatureExport(TypedDict):
     exported: int
     absent: int
     left_out: list[str]
+
+
+class TranscriptExport(TypedDict):
+    dataset: str
+    to: str
+    transcripts: dict[str, str]
+    absent: int
 
 
 class Vectors(TypedDict):

@@ -39,6 +39,9 @@ def show_bundle(result: dict[str, Any]) -> str:
 def show_export(result: dict[str, Any]) -> str:
     if "vectors" in result:
         return show_bundle(result)
+    if "transcripts" in result:
+        written = f"Wrote {len(result['transcripts'])} transcripts to {result['to']}."
+        return printable(f"{written} Videos with no subtitles or speech: {result['absent']}")
     counts = f"{result['exported']} items, {result['absent']} absent, {len(result['left_out'])} left out"
     return printable(f"Wrote {result['feature']} to {result['to']}: {counts}")
 
@@ -72,14 +75,15 @@ def import_(workspace: "Workspace", dataset: str, source: str, **options: Any) -
 
 @command(show_export)
 @click.argument("name", metavar="RUN_OR_DATASET")
-@click.option("--to", required=True, metavar="PATH", help="A new folder or, for a feature, a new .h5 file.")
+@click.option("--to", metavar="PATH", help="A new folder or, for a feature, a new .h5 file.")
+@click.option("--transcripts", metavar="FOLDER", help="In place of --to: a new folder for WebVTT transcripts.")
 @click.option("--feature", help="A dataset's feature that status lists, such as siglip or text/gpt2.")
 @click.option("--dataset", help="The videos of a run's bundle. Default: the run's own dataset, as it is now.")
 @click.option("--queries", metavar="FILE", help="Sentences for the text vectors, one a line. Default: the captions.")
 @click.option("--offline", is_flag=True, help="Put the Hub's text encoders in the bundle, so that it needs no network.")
 @device_option
 def export(workspace: "Workspace", name: str, queries: str | None, **options: Any) -> Any:
-    """Write a run as a bundle with .npy vectors, or a cached feature.
+    """Write a run as a bundle with .npy vectors, a cached feature, or transcripts.
 
     A bundle searches on another machine, without the cache. A dataset's name gives the bundle of its zero-shot
     scorer or, with --feature, that feature as HDF5 or .npy files.

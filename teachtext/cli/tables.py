@@ -47,7 +47,17 @@ def show_extraction(result: dict[str, Any]) -> str:
     parts = [table(header, rows), *show_splits(result["splits"])]
     if skipped := [f"{kind} {count}" for kind, count in result["skipped"].items() if count]:
         parts.append(f"Skipped files that are not videos: {', '.join(skipped)}")
+    if "subtitles" in result:
+        parts.append(show_subtitles(result["subtitles"]))
     return "\n\n".join([*parts, *show_failures(result["failures"])])
+
+
+def show_subtitles(subtitles: dict[str, Any]) -> str:
+    lines = [f"Videos with subtitles: {subtitles['videos']}"]
+    if subtitles["to_compute"]:
+        lines.append(f"Subtitles still to read: {subtitles['to_compute']}")
+    lines += [printable(f"  Left out {failure['file']}: {failure['reason']}") for failure in subtitles["failures"]]
+    return "\n".join(lines)
 
 
 def show_dataset(dataset: dict[str, Any]) -> str:

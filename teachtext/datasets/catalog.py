@@ -4,7 +4,7 @@ import fcntl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, NotRequired, Self, TypedDict
 
@@ -14,6 +14,7 @@ from teachtext.base.errors import InputError, StorageError, some
 from teachtext.base.files import KEY, checked_name, read_record, text_key, visible, write_record
 from teachtext.datasets.dataset import Dataset, Snapshot
 from teachtext.datasets.history import retraced
+from teachtext.datasets.subtitles import Subtitles
 from teachtext.store.spec import Spec
 
 # The modalities of tokens from inside a backbone's two towers. Only TS2-Net reads them.
@@ -161,7 +162,15 @@ class Catalog:
 
     def needed(self, name: str) -> list[Spec]:
         """The specs whose features prune must spare. Pending ones are read first, since they turn into pins."""
-        return [*self.specs(name, "pending").values(), *self.specs(name, "pins").values()]
+        specs = [*self.specs(name, "pending").values(), *self.specs(name, "pins").values(), self.subtitles(name).spec]
+        return [spec for spec in specs if spec]
+
+    def subtitles(self, name: str) -> Subtitles:
+        return Subtitles.load(self._subtitles_path(name))
+
+    def update_subtitles(self, name: str, change: Callable[[Subtitles], Subtitles]) -> None:
+        with self._locked(name):
+            change(self.subtitles(name)).save(self._subtitles_path(name))
 
     def specs(self, name: str, state: str) -> dict[str, Spec]:
         """By label, in the order in which they were added, the specs that are "pins", "pending" or "leaving"."""
@@ -201,9 +210,10 @@ class Catalog:
     def _read(self, name: str, snapshot: str) -> Dataset:
         path = self._folder(name) / "snapshots" / f"{snapshot}.json"
         try:
-            return Dataset.from_json(name, read_record(path, "dataset", Snapshot, self._remedy(name)))
+            dataset = Dataset.from_json(name, read_record(path, "dataset", Snapshot, self._remedy(name)))
         except FileNotFoundError as error:
             raise StorageError(f"{path} is missing. {self._remedy(name)}") from error
+        return replace(dataset, subtitles_record=self._subtitles_path(name))
 
     def _write(self, dataset: Dataset, traced: bool) -> None:
         folder = self._folder(dataset.name)
@@ -248,6 +258,9 @@ class Catalog:
 
     def _snapshots(self, name: str) -> list[Path]:
         return visible(self._folder(name) / "snapshots", f"{KEY}.json")
+
+    def _subtitles_path(self, name: str) -> Path:
+        return self._folder(name) / "subtitles.json"
 
     def _pin_path(self, name: str, label: str, state: str) -> Path:
         return self._folder(name) / state / f"{text_key(label)}.json"

@@ -73,7 +73,8 @@ class Dataset:
 
     `earlier_keys` maps a captioned video's key to all that it had before it was edited or converted. `former` has the
     videos that lost their file or their captions, as they last were, so that they are known if they return.
-    `split_origins` says by name where splits came from when they were assigned, and is not stored.
+    `split_origins` says by name where splits came from when they were assigned, and is not stored. Nor is
+    `subtitles_record`, the file in which its catalog lists its subtitles.
     """
 
     name: str
@@ -83,6 +84,7 @@ class Dataset:
     earlier_keys: dict[str, list[str]] = field(default_factory=dict)
     former: list[Video] = field(default_factory=list)
     split_origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    subtitles_record: Path | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def snapshot(self) -> str:

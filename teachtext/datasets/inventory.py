@@ -10,6 +10,7 @@ from teachtext.base.errors import InputError
 from teachtext.base.fingerprints import Fingerprint, fingerprint
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.folder import classify, walk
+from teachtext.datasets.subtitles import sidecars
 from teachtext.datasets.video_folders import real_path, removed_subfolders
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Inventory:
     unlisted: dict[Path, str] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
     mounts: list[str] = field(default_factory=list)
+    sidecars: dict[str, list[str]] = field(default_factory=dict)  # Subtitle files, by their path in the folder.
     whole: bool = True  # Until every file is hashed, keys are lacking and splits may be wrong.
 
     def unreachable(self) -> list[dict[str, str | int]]:
@@ -107,7 +109,9 @@ class Survey:
         inventory = self._inventory
         listing = walk(folder, skip={str(real_path(other)) for other in self._folders.values()})
         paths, skipped = classify(folder, listing)
-        inventory.skipped += skipped
+        beside = sidecars(paths, listing.files)
+        inventory.sidecars.update({prefix + path: files for path, files in beside.items()})
+        inventory.skipped += skipped - Counter(others=len({file for files in beside.values() for file in files}))
         inventory.unlisted.update({folder / path: reason for path, reason in listing.unlisted.items()})
 
         old_mounts = self._before.source.get(MOUNTS, "").splitlines()

@@ -1,12 +1,12 @@
 """Words that were heard or seen in a video, as rows of a text embedding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from teachtext.embeddings.family import Context
-from teachtext.embeddings.registry import EMBEDDINGS, TextEncoder, load_text_encoder
+from teachtext.embeddings.registry import EMBEDDINGS, load_text_encoder
 from teachtext.experts.registry import Expert
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
@@ -26,10 +26,10 @@ class Line(NamedTuple):
     text: str
 
 
-def embed_lines(found: Sequence[Sequence[Line]], embedding: TextEncoder) -> list[Rows]:
-    """For each list of lines, the embedding's rows with their lines' times and words."""
+def embed_lines(found: Sequence[Sequence[Line]], embed: Callable[[list[str]], list[np.ndarray]]) -> list[Rows]:
+    """For each list of lines, an embedding's rows with their lines' times and words."""
     texts = list(dict.fromkeys(line.text for lines in found for line in lines))
-    values = dict(zip(texts, embedding.encode(texts), strict=True)) if texts else {}
+    values = dict(zip(texts, embed(texts), strict=True)) if texts else {}
 
     def rows(lines: Sequence[Line]) -> Rows:
         times, starts, ends, words = zip(*(line for line in lines for _ in values[line.text]), strict=True)
@@ -65,5 +65,5 @@ class LinesExpert(Expert):
         raise NotImplementedError
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
-        found = embed_lines(self.read(samples), self.embedding)
+        found = embed_lines(self.read(samples), self.embedding.encode)
         return found if self.keeps_words else [Rows(rows.values, rows.times) for rows in found]

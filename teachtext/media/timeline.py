@@ -29,10 +29,12 @@ class BadVideoError(Exception):
     """A fault of the file itself, which trying again cannot mend."""
 
 
-def open_video(path: Path) -> InputContainer:
+def open_video(path: Path, headers_only: bool = False) -> InputContainer:
     formats = ",".join([CONTAINERS, *SOUND_CONTAINERS]) if kind_of(path.name) == "audio" else CONTAINERS
     # An absolute path, because FFmpeg takes "clip-12:30.mp4" for a URL. Tags need not be UTF-8.
     options = {"format_whitelist": formats, "protocol_whitelist": "file"}
+    if headers_only:  # FFmpeg otherwise decodes a frame of each stream, to learn its form.
+        options["codec_whitelist"] = "none"
     return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.subtitles import Subtitles
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
@@ -40,7 +41,22 @@ def word_sources(dataset: Dataset, pins: Pins, cache: Cache) -> list[WordSource]
     for spec in pins.experts.values():
         if spec.modality in ("speech", "ocr") and spec.base:
             sources.setdefault(spec.modality, WordSource(spec.modality, spec, spec.base, own_keys))
+    subtitles = Subtitles.load(dataset.subtitles_record)
+    if subtitles.spec and subtitles.spec.base:
+        items = {video.name: keys for video in dataset.videos if (keys := subtitles.usable(video.name))}
+        sources["subtitles"] = WordSource("subtitles", subtitles.spec, subtitles.spec.base, items)
     return list(sources.values())
+
+
+def wordless_hint(dataset: str, pins: Pins) -> str | None:
+    """How to get the words, for a dataset whose speech or OCR has vectors alone."""
+    names = [name for name, spec in pins.experts.items() if spec.family in ("speech", "ocr") and spec.version == 1]
+    if not names:
+        return None
+    return (
+        f"{dataset!r} has {' and '.join(names)} without the words, which search needs to match and show them. "
+        f"To get them, run: teachtext extract {dataset} --experts {','.join(names)}"
+    )
 
 
 def transcript(

@@ -1,5 +1,6 @@
 """Stage one: fill the cache."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -11,7 +12,7 @@ from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
 from teachtext.base.options import parse, pick
 from teachtext.base.plugins import remember
-from teachtext.base.results import ExtractResult, ImportResult
+from teachtext.base.results import ExtractedSubtitles, ExtractResult, ImportResult
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.caption_files import Captions
 from teachtext.datasets.catalog import Pins
@@ -29,8 +30,12 @@ from teachtext.pipeline.pending import PinChange
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
 from teachtext.pipeline.shards import Shard, save_scan, without_mark
+from teachtext.pipeline.subtitles import SubtitleUpdate
+from teachtext.pipeline.words import wordless_hint
 from teachtext.workspace.arguments import ExtractOptions, Location, Names
 from teachtext.workspace.base import Base, split_names
+
+log = logging.getLogger(__name__)
 
 
 class Features(Base):
@@ -106,14 +111,16 @@ class Features(Base):
             if dry_run or save_scan(found, since, self.datasets):
                 break
         found.announce()
+        if hint := wordless_hint(dataset, pins):
+            log.warning("%s", hint)
 
         postponed = [name for name in split_names(postpone) if name in pins.experts]
         to_compute = pins.without(postponed).including(run_pins, run or "")
         if dry_run:
             plan = Plan(found, to_compute, self.cache, part, retry_failed)
-            return cast(
-                ExtractResult, plan.forecast() | self._dataset_report(found) | announce_disk(plan, refuse=False)
-            )
+            report = plan.forecast() | self._dataset_report(found) | announce_disk(plan, refuse=False)
+            update = SubtitleUpdate(plan, self.datasets, refresh=refresh, retry=retry_failed)
+            return _with_subtitles(report, update.forecast())
         self.cache.register(self.path)
         alone = part.count == 1
         with change.applied(pins, named=[*experts, *map(feature_name, text)], alone=alone):
@@ -124,7 +131,9 @@ class Features(Base):
             if failed and alone:
                 unread = plan.unstored() - {found.inventory.keys[name] for name in found.inventory.away}
                 mark_unread(self.datasets, dataset, unread - change.still_served(unread, pins))
-        return cast(ExtractResult, plan.report(failed) | self._dataset_report(found) | disk)
+        report = plan.report(failed) | self._dataset_report(found) | disk
+        update = SubtitleUpdate(plan, self.datasets, refresh=refresh, retry=retry_failed)
+        return _with_subtitles(report, update.apply(where, self.path))
 
     def _dataset_report(self, found: Scan) -> dict[str, Any]:
         """A shard that has not seen every file does not know the splits."""
@@ -145,6 +154,8 @@ class Features(Base):
         specs = PinChange(self.datasets, self.cache, dataset).planned().labelled() if dataset else {}
         if dataset and not (experts or text):
             self.datasets.current(dataset)
+        if dataset and (subtitles := self.datasets.subtitles(dataset).spec):
+            specs["subtitles"] = subtitles
         return download(Context(self.cache, refresh=refresh), specs, split_names(experts), split_names(text))
 
     @explain_gpu_memory("Free some, or use a smaller --batch-size or --device cpu.")
@@ -203,6 +214,10 @@ class Features(Base):
             rate=rate,
         )
         return import_features(self.datasets, self.cache, dataset, user_path(source), options)
+
+
+def _with_subtitles(report: dict[str, Any], subtitles: ExtractedSubtitles | None) -> ExtractResult:
+    return cast(ExtractResult, report | {"subtitles": subtitles} if subtitles else report)
 
 
 def _paths(locations: Location | Sequence[Location] | None) -> list[Path]:

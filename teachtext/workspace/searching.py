@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from teachtext.base.devices import announce_device, choose_device, explain_gpu_memory
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import user_path
-from teachtext.base.results import BundleExport, FeatureExport
+from teachtext.base.results import BundleExport, FeatureExport, TranscriptExport
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import checked_query
 from teachtext.search.video_files import VideoFiles
@@ -73,17 +73,28 @@ class Searching(Base):
         self,
         name: str,
         *,
-        to: Location,
+        to: Location | None = None,
+        transcripts: Location | None = None,
         feature: str | None = None,
         dataset: str | None = None,
         queries: Queries | None = None,
         offline: bool = False,
         device: str = "auto",
-    ) -> BundleExport | FeatureExport:
+    ) -> BundleExport | FeatureExport | TranscriptExport:
         """Write a run's bundle and vectors, or those of a dataset's zero-shot scorer, to a new folder.
 
         With `feature`, such as "experts/siglip", write that feature of a dataset as HDF5 or .npy files instead.
+        `transcripts`, in place of `to`, is a new folder for a dataset's subtitles or speech as WebVTT.
         """
+        if transcripts:
+            if to or feature or dataset or queries or offline:
+                raise InputError("--transcripts names its own folder. Leave out --to and the other options.")
+            from teachtext.pipeline.transcripts import export_transcripts
+
+            folder = user_path(transcripts).resolve()
+            return export_transcripts(self._load(name), self.datasets.pins(name), self.cache, folder)
+        if not to:
+            raise InputError("Say where to write: --to PATH, or --transcripts FOLDER for a dataset's transcripts.")
         target = user_path(to).resolve()
         if feature:
             if dataset or queries or offline:
