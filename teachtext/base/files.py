@@ -29,6 +29,7 @@ FORMATS = {
     "subtitles": 1,
     "run": 2,
     "index": 1,
+    "words": 1,
     "bundle": 2,
 }
 SAVE_SECONDS = 40.0  # How often long work is saved.

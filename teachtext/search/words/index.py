@@ -1,0 +1,158 @@
+"""The words of a dataset or a bundle, ready to be searched."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from teachtext.base.errors import StorageError
+from teachtext.base.files import digest, read_record, visible, write_record
+from teachtext.datasets.catalog import Pins
+from teachtext.datasets.dataset import Dataset
+from teachtext.embeddings.registry import TextEncoder, load_text_encoder
+from teachtext.search.words.building import built, corpora_of, fill
+from teachtext.search.words.corpus import Corpus
+from teachtext.search.words.exact import ExactQuery, exact_hits
+from teachtext.search.words.hits import SOURCES, Hit, best_hits
+from teachtext.search.words.meaning import meaning_hits
+from teachtext.search.words.segment import SEGMENT_NAME, WordSegment
+from teachtext.search.words.tokens import quoted_phrases, words
+from teachtext.store.cache import Cache, segment_paths
+from teachtext.store.spec import Spec
+
+RECORD = "words.json"
+REMEDY = "The bundle is incomplete or damaged. Copy or export it again."
+QUERIES_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class _SavedCorpus:
+    source: str
+    items: dict[str, list[str]]
+    encoder: dict[str, Any] | None
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class _Record:
+    corpora: list[_SavedCorpus]
+    checksum: str
+
+
+class WordIndex:
+    """It is all in memory, so other processes may replace its files. `match` is for one thread at a time."""
+
+    def __init__(self, corpora: Sequence[Corpus], cache: Cache, device: str) -> None:
+        self._corpora = [corpus for corpus in corpora if corpus.segments]
+        self._cache, self._device = cache, device
+        self._encoders: dict[str, TextEncoder] = {}
+        self._made_from: tuple[Dataset, Pins, dict[Path, list[Path]]] | None = None
+        self._languages = {name for corpus in self._corpora for own in corpus.segments for name in own.languages}
+        self.sources = [source for source in SOURCES if any(corpus.source == source for corpus in self._corpora)]
+
+    @classmethod
+    def updated(cls, folder: Path, dataset: Dataset, pins: Pins, cache: Cache, device: str) -> Self:
+        """The index in `folder`, after adding the words that it lacks. Where it cannot be written, it is in memory."""
+        corpora = corpora_of(dataset, pins, cache)
+        # Listed before they are read, so that rows which arrive meanwhile are noticed.
+        features = [cache.feature_folder(corpus.feature) for corpus in corpora if corpus.feature]
+        seen = {feature: segment_paths(feature) for feature in features}
+        fill(folder, corpora, cache)
+        index = cls(corpora, cache, device)
+        index._made_from = dataset, pins, seen
+        return index
+
+    @classmethod
+    def open(cls, folder: Path, cache: Cache, device: str, unpack: Callable[[Spec], Spec] = lambda spec: spec) -> Self:
+        """What `save` wrote. A bundle from before there were words has none."""
+        if not (folder / RECORD).exists():
+            if visible(folder, SEGMENT_NAME):
+                raise StorageError(f"{folder / RECORD} is missing. {REMEDY}")
+            return cls([], cache, device)
+        record = read_record(folder / RECORD, "words", _Record, REMEDY)
+        if digest([vars(saved) for saved in record.corpora]) != record.checksum:
+            raise StorageError(f"{folder / RECORD} does not match its checksum. {REMEDY}")
+        corpora = []
+        for saved in record.corpora:
+            corpus = Corpus(source=saved.source, items=saved.items)
+            corpus.encoder = unpack(Spec.from_json(saved.encoder)) if saved.encoder else None
+            for name in saved.files:
+                if not (segment := WordSegment.open(folder / name, cache.fingerprints)):
+                    raise StorageError(f"{folder / name} is gone or has changed. {REMEDY}")
+                corpus.segments.append(segment)
+            corpora.append(corpus)
+        return cls(corpora, cache, device)
+
+    def save(self, folder: Path, pack: Callable[[Spec], Spec]) -> None:
+        """Write all that `open` needs, and no word of a video that has left the dataset.
+
+        The captions' vectors are left out, so that they add no encoder to a bundle.
+        """
+        corpora = [corpus for corpus in self._corpora if corpus.exact]
+        encoders = {corpus.encoder.key: corpus.encoder for corpus in corpora if corpus.encoder}
+        packed = {key: asdict(pack(spec)) for key, spec in encoders.items()}
+        saved = []
+        for corpus in corpora:
+            places = corpus.places.items()
+            live = ((key, segment.rows(item)) for key, (segment, item) in places if key in corpus.owners)
+            files = [segment.save(folder).name for segment in built(corpus, live)]
+            items = {video: list(keys) for video, keys in corpus.items.items()}
+            encoder = packed[corpus.encoder.key] if corpus.encoder else None
+            saved.append(vars(_SavedCorpus(corpus.source, items, encoder, files)))
+        write_record(folder / RECORD, "words", {"corpora": saved, "checksum": digest(saved)})
+
+    def is_current(self, dataset: Dataset, pins: Pins) -> bool:
+        """False once the dataset, its pins or the cache's rows for them have changed. A bundle's never do."""
+        if not self._made_from:
+            return True
+        known_dataset, known_pins, seen = self._made_from
+        if pins != known_pins or (dataset is not known_dataset and dataset.snapshot != known_dataset.snapshot):
+            return False
+        return all(segment_paths(feature) == paths for feature, paths in seen.items())
+
+    def match(
+        self, queries: Sequence[str], sources: Collection[str], videos: Collection[str] | None, limit: int
+    ) -> list[list[Hit]]:
+        """For each query, the best hits in each of up to `limit` of these videos, strongest first."""
+        corpora = [corpus for corpus in self._corpora if corpus.source in sources]
+        wanted = None if videos is None else set(videos)
+        found = []
+        for start in range(0, len(queries), QUERIES_AT_ONCE):
+            found += self._match(queries[start : start + QUERIES_AT_ONCE], corpora, wanted, limit)
+        return found
+
+    def lines(self, video: str, source: str) -> list[Hit]:
+        """A video's words from one source, in order of time."""
+        corpora = [corpus for corpus in self._corpora if corpus.source == source and corpus.exact]
+        lines = [line for corpus in corpora for line in corpus.lines(video) if line.text]
+        return sorted(lines, key=lambda line: line.start or 0.0)
+
+    def _match(
+        self, queries: Sequence[str], corpora: list[Corpus], videos: set[str] | None, limit: int
+    ) -> list[list[Hit]]:
+        found: list[list[Hit]] = [[] for _ in queries]
+        if exact_corpora := [corpus for corpus in corpora if corpus.exact]:
+            for hits, query in zip(found, queries, strict=True):
+                if words(query):
+                    exact = ExactQuery(query, self._languages)
+                    for corpus in exact_corpora:
+                        hits += exact_hits(corpus, exact, videos, limit)
+        loose = [position for position, query in enumerate(queries) if words(query) and not quoted_phrases(query)]
+        vectors: dict[str, np.ndarray] = {}
+        for corpus in corpora:
+            if corpus.encoder and loose:
+                if corpus.encoder.key not in vectors:
+                    vectors[corpus.encoder.key] = self._embed(corpus.encoder, [queries[position] for position in loose])
+                alike = meaning_hits(corpus, vectors[corpus.encoder.key], videos, limit)
+                for position, hits in zip(loose, alike, strict=True):
+                    found[position] += hits
+        return [best_hits(hits, limit) for hits in found]
+
+    def _embed(self, spec: Spec, texts: list[str]) -> np.ndarray:
+        if spec.key not in self._encoders:
+            self._encoders[spec.key] = load_text_encoder(spec, self._cache, self._device)
+        encoded = self._encoders[spec.key].encode(texts)
+        vectors = np.stack([rows.mean(axis=0, dtype=np.float32) for rows in encoded])
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
