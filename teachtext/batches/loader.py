@@ -1,8 +1,8 @@
 """Read clips and captions from the cache into tensors, in the shape that a model takes."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from teachtext.datasets.catalog import PICTURE_TOKENS, TEXT_TOKENS
 from teachtext.datasets.dataset import Clip, Video
 from teachtext.store.cache import Cache, Feature
 from teachtext.store.segment import Rows
+from teachtext.store.spec import Spec
 
 log = logging.getLogger(__name__)
 
@@ -80,21 +81,25 @@ class Examples:
 
 @dataclass(frozen=True)
 class Loader:
-    """Loads a model's inputs. `dataset`, and `run` if the model is a finished run's, are names for messages."""
+    """Loads a model's inputs. `dataset`, and `run` if the model is a finished run's, are names for messages.
+
+    `stand_ins` has imported features to read in place of some inputs, by the name and the key of each of those.
+    """
 
     cache: Cache
     inputs: Inputs
     memory: Memory
     dataset: str
     run: str | None = None
+    stand_ins: Mapping[tuple[str, str], Spec] = field(default_factory=dict)
 
     @cached_property
     def features(self) -> list[Feature]:
-        return [self.cache.open(expert.spec) for expert in self.inputs.experts]
+        return [self.cache.open(self._stored(expert)) for expert in self.inputs.experts]
 
     @cached_property
     def text_features(self) -> list[Feature]:
-        return [self.cache.open(text.spec) for text in self.inputs.texts]
+        return [self.cache.open(self._stored(text)) for text in self.inputs.texts]
 
     def usable(self, key: str) -> bool:
         """Whether a model can score a video: every expert has been run on it without failing, and one has rows."""
@@ -159,10 +164,16 @@ class Loader:
             texts.append(self._load(text, feature, keys))
         return texts
 
+    def _stored(self, source: Input) -> Spec:
+        return self.stand_ins.get((source.name, source.spec.key), source.spec)
+
     def _load(self, source: Input, feature: Feature, keys: list[str], clips: Sequence[Clip] | None = None) -> Ragged:
         if source.spec.modality in (PICTURE_TOKENS, TEXT_TOKENS):
             return Streamed(source, feature, keys, clips, self.memory.device)
         items = feature.read(keys, mapped=True)
+        # Each import is stored times a power of two of its own, and the model knows that of its input.
+        if shift := source.spec.settings.get("exponent", 0) - self._stored(source).settings.get("exponent", 0):
+            items = ((at, rows._replace(values=np.ldexp(rows.values.astype(float), shift))) for at, rows in items)
         if clips:
             items = ((at, part_of(rows, clips[at], source.spec.modality)) for at, rows in items)
         return pack(source, [feature.lengths.get(key, 0) for key in keys], items, self.memory)
@@ -170,7 +181,10 @@ class Loader:
     def _missing(self, source: Input, kind: str, names: list[str]) -> MissingFeaturesError:
         remedy = f"Run: teachtext extract {self.dataset}" + (f" --run {self.run}" if self.run else "")
         if source.spec.is_imported:
-            remedy = "They were imported: import a file that has them all, and train on that."
+            remedy = (
+                f"They were imported. Import a file that has them all, with --name {source.name}. The model can then "
+                "be evaluated on it, and must be trained on it to search or teach."
+            )
         return MissingFeaturesError(
             f"{len(names)} {kind} of {self.dataset!r} lack the {source.name} features that this model reads, such as "
             f"{some(names, 2)}. {remedy}"

@@ -21,14 +21,11 @@ def ids_by_video(dataset: Dataset, entries: Mapping[str, Entry]) -> dict[str, st
     known = VideoNames(added.pop("", ""), (video.name for video in dataset.videos), ids=True, added=added)
     found: dict[str, str] = {}
     for source_id, video in known.resolve_all(entries).items():
-        if (
-            video
-            and found.setdefault(video, source_id) != source_id
-            and not are_one_download([found[video], source_id])
-        ):
-            raise InputError(
-                f"The ids {found[video]!r} and {source_id!r} both mean the video {video!r}. Remove one of them."
-            )
+        if not video:
+            continue
+        first = found.setdefault(video, source_id)
+        if first != source_id and not are_one_download([first, source_id]):
+            raise InputError(f"The ids {first!r} and {source_id!r} both mean the video {video!r}. Remove one of them.")
     return found
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
-from teachtext.base.errors import InputError, StorageError
+from teachtext.base.errors import InputError, MissingFeaturesError, StorageError
+from teachtext.batches.loader import Examples
 from teachtext.batches.overlaps import Overlaps
 from teachtext.batches.tensors import Memory
 from teachtext.datasets.catalog import Catalog
@@ -16,8 +17,9 @@ from teachtext.datasets.dataset import ALL, SPLITS, Clip, Dataset
 from teachtext.evaluate.held_out import held_out_ranks
 from teachtext.evaluate.metrics import SMALLEST_GALLERY, summarize
 from teachtext.experiments.leaks import refuse_leak
-from teachtext.experiments.recipes import published
+from teachtext.experiments.published import published
 from teachtext.experiments.runs import RESTORE, Run
+from teachtext.experiments.stand_ins import stand_ins
 from teachtext.models import ZERO_SHOT
 from teachtext.retriever import Retriever
 from teachtext.store.cache import Cache
@@ -53,10 +55,12 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """Metrics in both directions, with the counts of what was scored and what was left out."""
-        run, source, tested = self.run, self.dataset.source, self.split == "test"
+        run, source = self.run, self.dataset.source
         videos, queries = len({clip.video.name for clip in self.clips}), len(self.t2v)
         overlaps = Overlaps.find(self.clips, [clip.video.name for clip in self.clips], self.t2v.device)
-        recipe = run.recipe if run and tested and run.dataset == self.dataset.name else None
+        paper = None
+        if run and self.split == "test" and run.dataset == self.dataset.name:
+            paper = published(run, source.get("benchmark"), videos, queries)
         return {
             "run": self.name,
             "model": run.architecture.model if run else ZERO_SHOT,
@@ -71,7 +75,7 @@ class Evaluation:
             "qb_norm": self.qb_norm,
             "t2v": summarize(self.t2v),
             "v2t": summarize(self.v2t),
-            "published": published(recipe, source.get("benchmark"), videos, queries) if recipe else None,
+            "published": paper,
         }
 
 
@@ -104,13 +108,13 @@ class Evaluator:
 
     def score(self, retriever: Retriever, run: Run | None = None) -> Evaluation:
         dataset, split = self.dataset, self.split
-        examples, left_out = retriever.loader(dataset.name).examples(dataset.clips(split), f"the {split} split")
+        examples, left_out = self._examples(retriever, run)
         if examples is None and split == ALL:
             raise InputError(f"{dataset.name!r} has no usable captioned video. Give extract or import --captions FILE.")
         if examples is None:
             raise InputError(
                 f"The {split} split of {dataset.name!r} has no usable captioned video. Give extract --captions "
-                f"{split}=FILE or a split column, and evaluate with --dataset {dataset.name}; or choose another --split."
+                f"{split}=FILE or a split column, and evaluate with --dataset {dataset.name}; or use another --split."
             )
         t2v, v2t = held_out_ranks(retriever.model, examples, self.memory, retriever.bank)
         return Evaluation(
@@ -123,3 +127,16 @@ class Evaluator:
             v2t=v2t.cpu(),
             qb_norm=retriever.bank.beta if retriever.bank else None,
         )
+
+    def _examples(self, retriever: Retriever, run: Run | None) -> tuple[Examples | None, list[str]]:
+        """A run reads another dataset's imports; on its own dataset, only if those that trained it fall short."""
+        name = self.dataset.name
+        loader, clips, purpose = retriever.loader(name), self.dataset.clips(self.split), f"the {self.split} split"
+        if run is None or run.dataset == name:
+            with suppress(MissingFeaturesError):
+                return loader.examples(clips, purpose)
+        others = stand_ins(loader.inputs, name, self.datasets.pins(name), self.cache)
+        if run and others:
+            names = ", ".join(feature for feature, _ in others)
+            log.warning("%s reads %s as imported for %r. They must be from the same encoders.", run.name, names, name)
+        return replace(loader, stand_ins=others).examples(clips, purpose)

@@ -5,7 +5,7 @@ Everything that can be refused is refused here, before anything trains.
 
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.experiments.identity import differences, traits
 from teachtext.experiments.leaks import Seen, refuse_leak
-from teachtext.experiments.recipes import recipe_named
+from teachtext.experiments.recipes import papers_name, recipe_named
 from teachtext.experiments.requests import Request
 from teachtext.experiments.runs import Run, Runs
 from teachtext.experiments.splits import Splits
@@ -62,6 +62,8 @@ class Planner:
             self._note(recipe.note)
 
         def choose(kind: str, given: Sequence[str] | None, papers: Sequence[str], held: Sequence[str]) -> list[str]:
+            spelt = {papers_name(name): name for name in held}
+            papers = [name if name in held else spelt.get(name, name) for name in papers]
             lacking = [name for name in papers if name not in held]
             if lacking and not given:
                 self._note("The dataset lacks the paper's %s (%s), so its own are used.", kind, some(lacking, 9))
@@ -71,13 +73,24 @@ class Planner:
         teachers = request.teachers
         if recipe.teachers is not None:
             teachers = choose("teachers", teachers, recipe.teachers, features.all_texts)
-        return replace(
-            request,
-            options=recipe.options | with_schedule(request.options),
-            texts=choose("text", request.texts, recipe.texts, features.all_texts),
-            experts=choose("experts", request.experts, recipe.experts, features.all_experts),
-            teachers=teachers,
+        texts = choose("text", request.texts, recipe.texts, features.all_texts)
+        experts = choose("experts", request.experts, recipe.experts, features.all_experts)
+        if self.runs.has(request.name) and (begun := self.runs.read(request.name)).recipe == request.recipe:
+            pins = begun.architecture.inputs.pins
+            texts = request.texts or self._as_begun(begun, pins.text, features.pins.text, texts)
+            experts = request.experts or self._as_begun(begun, pins.experts, features.pins.experts, experts)
+        options = recipe.options | with_schedule(request.options)
+        return replace(request, options=options, texts=texts, experts=experts, teachers=teachers)
+
+    def _as_begun(self, run: Run, used: Collection[str], held: Collection[str], papers: list[str]) -> list[str]:
+        """A recipe's run keeps the features that it began with, though the dataset now has the paper's."""
+        if not papers or set(used) == set(papers) or not set(used) <= set(held):
+            return papers
+        self._note(
+            "%s keeps the features that it began with (%s). For the paper's, choose another --name.",
+            *(run.name, some(list(used), 9)),
         )
+        return list(used)
 
     def _run(self, request: Request) -> tuple[Run, Config]:
         """The run as yet without its teachers, its identity and its series."""

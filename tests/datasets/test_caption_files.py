@@ -96,11 +96,9 @@ def test_import_takes_split_files_from_the_command_line_and_from_python(workspac
 
 
 def test_charades_sta_lines(read, caplog):
-    lines = (
-        '\ufeffAB1CD 0.0 6.9##a person, "Al", sits ## down.\r\n\r\nEF2GH 8.0 7.0##backwards\r\n00123 1 2.5##eats.\r\n'
-    )
+    lines = '\ufeffAB1CD 0.0 6.9##so, "Al" sits ## down.\r\n\r\nEF2GH 8.0 7.0##backwards\r\n00123 1 2.5##eats.\r\n'
     assert read(lines, "charades_sta_test.txt") == [
-        CaptionRow("AB1CD", 'a person, "Al", sits ## down.', start=0, end=6.9),
+        CaptionRow("AB1CD", 'so, "Al" sits ## down.', start=0, end=6.9),
         CaptionRow("00123", "eats.", start=1, end=2.5),
     ]
     assert "EF2GH (line 3)" in caplog.text

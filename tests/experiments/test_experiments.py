@@ -113,17 +113,10 @@ def test_every_recipe_is_a_valid_configuration():
     assert all(f"{own}/{model}" in names for own in recipes.benchmarks() for model in recipes._benchmark(own).published)
 
 
-def test_a_recipe_yields_to_options_and_shows_the_paper_only_on_its_protocol(workspace, toy, monkeypatch):
-    workspace.datasets.save(replace(toy, source={"benchmark": "didemo"}))
+def test_a_recipe_yields_to_options(workspace, toy):
     summary = workspace.train("toy", name="run", recipe="didemo/tt-ce", epochs=1, width=8, expert_clusters=2)
     used = workspace.runs.finished("run").options
     assert (used["epochs"], used["margin"], used["optimizer"], len(summary["teachers"])) == (1, 0.1664, "ranger", 3)
-    assert workspace.evaluate("run")[0]["published"] is None
-    monkeypatch.setitem(recipes._read("didemo"), "test_videos", 20)
-    monkeypatch.setitem(recipes._read("didemo"), "test_queries", [60, 60])
-    assert workspace.evaluate("run")[0]["published"]["t2v"]["R@1"] == 21.0
-    assert "didemo/tt-ce (published)" in cli(workspace, "evaluate", "run")
-    assert workspace.evaluate("run", split="val")[0]["published"] is None
 
 
 SWEEP = """

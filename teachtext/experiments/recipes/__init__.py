@@ -20,6 +20,7 @@ class Recipe:
     options: Values
     texts: list[str]
     experts: list[str]
+    backbone: Values  # The checkpoint and the settings of the paper's tokens.
     teachers: list[str] | None
     note: str | None
 
@@ -35,6 +36,7 @@ class Benchmark:
     test_videos: int = 0
     test_queries: tuple[int, int] = (0, 0)
     published: dict[str, dict[str, float]] = field(default_factory=dict)
+    denoised: dict[str, dict[str, float]] = field(default_factory=dict)  # The figures of runs that denoise captions.
 
 
 def benchmarks() -> list[str]:
@@ -60,22 +62,28 @@ def recipe_named(name: str) -> Recipe:
     return Recipe(
         texts=values.pop("text", []),
         experts=[expert for expert in values.pop("experts", []) if expert not in _benchmark(benchmark).lacks],
+        backbone=values.pop("backbone", {}),
         teachers=values.pop("teachers", None),
         note=values.pop("note", None),
         options=values,
     )
 
 
-def published(recipe: str, benchmark: str | None, videos: int, queries: int) -> Values | None:
+def papers_name(feature: str) -> str:
+    """The name that recipes have for a feature, where an archive's file has another."""
+    return _read("papers")["names"].get(feature, feature)
+
+
+def published_figures(recipe: str, denoised: bool, benchmark: str | None, videos: int, queries: int) -> Values | None:
     """The text-to-video figures for a recipe, if a test split of this size is the whole of its own protocol."""
     protocol, _, model = recipe.partition("/")
     if protocol != benchmark or protocol not in benchmarks():
         return None
     facts = _benchmark(protocol)
     least, most = facts.test_queries
-    if videos != facts.test_videos or not least <= queries <= most or model not in facts.published:
+    if videos != facts.test_videos or not least <= queries <= most:
         return None
-    return {"recipe": recipe, "t2v": facts.published[model]}
+    return (facts.denoised if denoised else facts.published).get(model)
 
 
 def _part(benchmark: str, part: str) -> Values:
