@@ -61,7 +61,7 @@ class Retriever:
     memory: Memory
 
     @classmethod
-    def pretrained(cls, name: str = "siglip", *, frames: int | None = None, device: str = "auto") -> Self:
+    def pretrained(cls, name: str = "siglip", *, frames: int | str | None = None, device: str = "auto") -> Self:
         """The zero-shot scorer of an aligned expert, named as for `extract --experts`. It needs no workspace."""
         from teachtext.pipeline.pins import choose_pins
 

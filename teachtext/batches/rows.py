@@ -13,7 +13,10 @@ LAST_SECOND = 2048  # Up to here, float16 holds every whole number.
 
 
 def part_of(rows: Rows, clip: Clip, modality: str) -> Rows:
-    """The rows from a clip's start to its end, timed from its start. A clip between two frames gets the nearer."""
+    """The rows from a clip's start to its end, timed from its start. A clip between two frames gets the nearer.
+
+    A row with a span also counts where it stands for the clip, as that of a long scene does.
+    """
     if not clip.start and clip.end is None:
         return rows
     if rows.times is None:
@@ -25,11 +28,21 @@ def part_of(rows: Rows, clip: Clip, modality: str) -> Rows:
         )
     start, end = clip.start or 0.0, np.inf if clip.end is None else clip.end
     distance = np.maximum(start - rows.times, rows.times - end)
-    kept = np.flatnonzero(distance <= 0)
+    inside = distance <= 0
+    if rows.spans is not None and len(rows.spans):
+        inside |= _mostly_overlap(rows.spans, start, min(end, rows.spans.max()))
+    kept = np.flatnonzero(inside)
     if not len(kept) and modality not in SPARSE_MODALITIES:
         spacing = np.median(np.diff(rows.times)) if len(rows.times) > 1 else rows.times[0]
         kept = np.flatnonzero((distance == distance.min()) & (distance <= spacing))[:1]
-    return Rows(rows.values[kept], np.maximum(rows.times[kept] - start, 0))
+    times = rows.times[kept] - start
+    return Rows(rows.values[kept], times.clip(0, end - start) if rows.spans is not None else np.maximum(times, 0))
+
+
+def _mostly_overlap(spans: np.ndarray, start: float, end: float) -> np.ndarray:
+    """Which of the (T, 2) spans lie at least half within a clip, or hold at least half of it."""
+    shared = np.minimum(spans[:, 1], end) - np.maximum(spans[:, 0], start)
+    return shared >= np.minimum(spans[:, 1] - spans[:, 0], end - start) / 2
 
 
 def kept_shape(source: Input, length: int) -> tuple[int, int]:

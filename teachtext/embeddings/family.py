@@ -31,6 +31,7 @@ class Context:
     frames: int = DEFAULT_FRAMES
     frozen_blocks: int | None = None
     refresh: bool = False
+    by_content: bool = False  # Whether a long video gives a frame for each scene.
 
 
 class Family:

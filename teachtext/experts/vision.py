@@ -24,6 +24,7 @@ class PictureExpert(CheckpointFamily, Expert):
     presets = {"dinov2": "facebook/dinov2-small", "resnet": "microsoft/resnet-50"}
     model_types = ["dinov2", "dinov2_with_registers", "resnet"]
     bfloat16_types = ["dinov2"]
+    options = ["frames", "by_content"]
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         import torch
@@ -41,6 +42,7 @@ class PictureExpert(CheckpointFamily, Expert):
             crop=(crop["height"], crop["width"]) if crop else None,
             resample=int(processor.resample),
             clip_length=self.clip_length(),
+            by_content=spec.settings.get("by_content", False),
         )
         frames_per_batch = 256 if self.frozen.device.type == "cuda" else 4
         self.batch_size = max(1, frames_per_batch // self.request.clip_length)
@@ -68,7 +70,11 @@ class PictureExpert(CheckpointFamily, Expert):
         pixels = (pixels.permute(0, 1, 4, 2, 3) * self.scale - self.mean) / self.deviation
         with self.frozen.running() as model:
             values = self.features(model, pixels).half().cpu().numpy()
-        return [Rows(row[None], np.array([sample.time])) for row, sample in zip(values, samples, strict=True)]
+        return [self._rows(row, sample) for row, sample in zip(values, samples, strict=True)]
+
+    def _rows(self, values: np.ndarray, sample: Sample) -> Rows:
+        spans = np.array([sample.span or (sample.time, sample.time)]) if self.request.by_content else None
+        return Rows(values[None], np.array([sample.time]), spans)
 
 
 class XClipExpert(PictureExpert):
@@ -78,6 +84,7 @@ class XClipExpert(PictureExpert):
     presets = {"xclip": "microsoft/xclip-base-patch32"}
     model_types = bfloat16_types = ["xclip"]
     unused = ["text_model", "prompts_generator"]
+    options = ["frames"]
 
     def clip_length(self) -> int:
         return self.frozen.model.config.vision_config.num_frames
@@ -93,6 +100,7 @@ class VJepaExpert(PictureExpert):
     presets = {"vjepa2": "facebook/vjepa2-vitl-fpc64-256"}
     model_types = ["vjepa2"]
     unused = ["predictor"]
+    options = ["frames"]
 
     def processor(self) -> Any:
         # Its own class needs torchvision. This one has the same settings, and only they are read.

@@ -15,10 +15,14 @@ SHORTEST_SOUND_SECONDS = 0.1
 
 
 class Sample(NamedTuple):
-    """One input of an encoder, and the time in seconds that it stands for."""
+    """One input of an encoder, and the time in seconds that it stands for.
+
+    Frames also have the `span` that they stand for. The spans of a request's samples tile the video.
+    """
 
     time: float
     data: np.ndarray
+    span: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +38,13 @@ class FrameRequest:
     crop: tuple[int, int] | None = None
     resample: int = 3  # Bicubic.
     clip_length: int = 1
+    by_content: bool = False  # A long video gives a frame for each scene.
     longest: int | None = None
     max_zoom: int | None = None  # A small picture is enlarged by no more than this factor.
+
+    def takes_scenes(self, duration: float) -> bool:
+        """Whether a video of this length gives a frame for each scene, in place of those that `pick` names."""
+        return self.by_content and self.clip_length == 1 and duration > self.frames * MAX_SECONDS_BETWEEN_FRAMES
 
     def pick(self, times: np.ndarray, duration: float) -> np.ndarray:
         """Positions in the frames' sorted `times`: those on screen at the middles of equal spans of the video."""

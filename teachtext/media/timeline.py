@@ -1,5 +1,6 @@
 """A first pass over a file's packets, with no decoding: when each frame is shown, and which packets it needs."""
 
+import zlib
 from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -87,6 +88,20 @@ class Timeline:
     stamps: np.ndarray  # (packets,) timestamps, in the stream's units
     key_packets: np.ndarray
     stamps_are_true: bool
+    sizes: np.ndarray  # (frames,) bytes
+    checksums: np.ndarray  # (frames,) of the key frames' bytes, and 0 for other frames
+
+    @cached_property
+    def is_key(self) -> np.ndarray:
+        """(frames,)"""
+        return np.isin(self.packets, self.key_packets)
+
+    @cached_property
+    def is_early_key(self) -> np.ndarray:
+        """(frames,) Whether a key frame comes well before one is due, as encoders put one at a cut."""
+        if not len(gaps := np.diff(self.key_packets)):
+            return np.zeros(len(self.packets), bool)
+        return np.isin(self.packets, self.key_packets[1:][gaps < 0.8 * np.quantile(gaps, 0.9)])
 
     @cached_property
     def _shown_stamps(self) -> np.ndarray:
@@ -125,7 +140,8 @@ def read_timeline(path: Path, tick: Callable[[], None]) -> Timeline | None:
                 start, end = min(start, stamp * unit), max(end, (stamp + (packet.duration or 0)) * unit)
             if stream and packet.stream_index == stream.index:
                 flags = packet.is_keyframe, packet.is_discard, packet.pts is None
-                listed.extend((NO_STAMP if stamp is None else stamp, packet.duration or 0, *flags))
+                content = packet.size, zlib.crc32(packet) if packet.is_keyframe else 0
+                listed.extend((NO_STAMP if stamp is None else stamp, packet.duration or 0, *flags, *content))
         if stream and not listed:
             raise BadVideoError("its video track holds no frames; fetch or export it again")
         timeline = _timeline(container, stream, listed) if stream else None
@@ -134,7 +150,7 @@ def read_timeline(path: Path, tick: Callable[[], None]) -> Timeline | None:
 
 
 def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> Timeline:
-    stamps, lengths, keys, hidden, unstamped = np.frombuffer(listed, np.int64).reshape(-1, 5).T
+    stamps, lengths, keys, hidden, unstamped, sizes, checksums = np.frombuffer(listed, np.int64).reshape(-1, 7).T
     unit = float(stream.time_base or 0)
     period = 1 / float(stream.guessed_rate or 25)
     if (stamps == NO_STAMP).any():  # Some packets have no time at all, as in a bare stream.
@@ -160,6 +176,8 @@ def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> 
         stamps=stamps,
         key_packets=key_packets,
         stamps_are_true=bool(true),
+        sizes=sizes[shown],
+        checksums=checksums[shown],
     )
 
 

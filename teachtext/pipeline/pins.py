@@ -24,12 +24,13 @@ def choose_pins(
     *,
     experts: Sequence[str],
     text: Sequence[str],
-    frames: int | None,
+    frames: int | str | None,
     refresh: bool,
     frozen_blocks: int | None = None,
 ) -> Pins:
     """Each family says how its pinned specs are brought up to date, and which text tower comes along."""
-    context = Context(cache, dataset, _frames(before, frames), frozen_blocks, refresh)
+    count, by_content = _frames(before, frames)
+    context = Context(cache, dataset, count, frozen_blocks, refresh, by_content)
     pins = Pins({}, {})
     for name in dict.fromkeys([*before.experts, *experts]):
         pins.experts[name], tower = _expert(name, name in experts, before, context)
@@ -52,14 +53,23 @@ def choose_pins(
     return pins
 
 
-def _frames(before: Pins, frames: int | None) -> int:
-    """All experts of a dataset take the same number of frames."""
+def _frames(before: Pins, frames: int | str | None) -> tuple[int, bool]:
+    """The frames from a short video, and whether a long one is covered by content. A dataset's experts agree."""
     if frames is None:
-        pinned = [spec.settings["frames"] for spec in before.experts.values() if "frames" in spec.settings]
-        frames = pinned[0] if pinned else DEFAULT_FRAMES
-    if not 1 <= frames <= MAX_FRAMES:
-        raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}.")
-    return frames
+        pinned = [spec for spec in before.experts.values() if "frames" in spec.settings]
+        count = pinned[0].settings["frames"] if pinned else DEFAULT_FRAMES
+        chose_evenly = any(_can_go_by_content(spec) and "by_content" not in spec.settings for spec in pinned)
+        return count, count == DEFAULT_FRAMES and not chose_evenly
+    if frames == "auto":
+        return DEFAULT_FRAMES, True
+    if not (str(frames).isdecimal() and 1 <= int(frames) <= MAX_FRAMES):
+        raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}, or auto.")
+    return int(frames), False
+
+
+def _can_go_by_content(spec: Spec) -> bool:
+    family = EXPERTS.of(spec)
+    return "by_content" in (family.options if family else spec.settings)
 
 
 def _expert(name: str, typed: bool, before: Pins, context: Context) -> tuple[Spec, Spec | None]:
@@ -67,7 +77,10 @@ def _expert(name: str, typed: bool, before: Pins, context: Context) -> tuple[Spe
     pinned = before.experts.get(name)
     spec = _updated(EXPERTS, name, pinned, typed, context) if pinned else new_spec("experts", name, context)
     if "frames" in spec.settings:
-        spec = replace(spec, settings={**spec.settings, "frames": context.frames})
+        settings = {**spec.settings, "frames": context.frames, "by_content": True}
+        if not (context.by_content and _can_go_by_content(spec)):
+            del settings["by_content"]
+        spec = replace(spec, settings=settings)
     family = EXPERTS.of(spec)
     return family.with_tower(spec, pinned, before.text.get(name), context) if family else (spec, None)
 

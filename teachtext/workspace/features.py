@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Literal, Unpack, cast
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
@@ -51,7 +51,7 @@ class Features(Base):
         annotations: Location | None = None,
         experts: Names = None,
         text: Names = None,
-        frames: int | None = None,
+        frames: int | Literal["auto"] | None = None,
         frozen_blocks: int | None = None,
         drop: Names = None,
         postpone: Names = None,

@@ -44,14 +44,14 @@ def choose(tmp_path, monkeypatch):
     (tmp_path / "bert.pooled/modules.json").touch()
     (tmp_path / "vectors.txt").write_text("dog 1 2\n")
 
-    def choose(before, experts=(), text=()):
-        return choose_pins(before, None, Cache(tmp_path), experts=experts, text=text, frames=None, refresh=False)
+    def choose(before, experts=(), text=(), frames=None):
+        return choose_pins(before, None, Cache(tmp_path), experts=experts, text=text, frames=frames, refresh=False)
 
     return choose
 
 
 def test_every_family_keeps_its_keys_and_its_pins(choose):
-    pins = choose(Pins({}, {}), list(EXPERTS), list(TEXT))
+    pins = choose(Pins({}, {}), list(EXPERTS), list(TEXT), frames=8)
     for request, keys in (EXPERTS | TEXT).items():
         name = request.removesuffix(":vectors.txt")
         assert [specs[name].key for specs in (pins.experts, pins.text) if name in specs] == keys
@@ -69,3 +69,16 @@ def test_a_stored_spec_with_a_missing_or_wrong_key_gives_a_message(choose):
     for own in damaged:
         with pytest.raises(StorageError, match="spec of a feature is damaged"):
             Spec.from_json(own)
+
+
+def test_new_picture_experts_go_by_content_unless_the_dataset_has_chosen_its_frames(choose):
+    def by_content(pins):
+        return [name for name, spec in pins.experts.items() if spec.settings.get("by_content")]
+
+    new, evenly = choose(Pins({}, {}), list(EXPERTS)), choose(Pins({}, {}), list(EXPERTS), frames="8")
+    assert by_content(new) == ["hf:siglip", "hf:dinov2"]
+    assert choose(new) == choose(evenly, frames="auto") == new
+    assert choose(new, frames=8) == evenly
+    assert by_content(choose(choose(Pins({}, {}), ["hf:siglip"], frames=8), ["hf:dinov2"])) == []
+    assert by_content(choose(choose(Pins({}, {}), ["hf:xclip"]), ["hf:dinov2"])) == ["hf:dinov2"]
+    assert by_content(choose(choose(Pins({}, {}), ["hf:xclip"], frames=12), ["hf:dinov2"])) == []

@@ -223,6 +223,17 @@ def test_a_timed_caption_selects_its_own_rows(start, end, modality, expected):
 
 
 @pytest.mark.parametrize(
+    ("start", "end", "expected"),
+    [(200, 205, [2]), (30, 40, [1]), (29, 39, [1]), (10, 60, [0, 1, 2]), (280, None, [2]), (5, 5, [0]), (900, 910, [])],
+)
+def test_a_timed_caption_selects_the_scenes_that_stand_for_it(start, end, expected):
+    rows = Rows(np.arange(3)[:, None], np.array([15.0, 35, 50]), np.array([[0.0, 30], [30, 40], [40, 300]]))
+    part = part_of(rows, Clip(Video("a", "a"), start, end), "picture")
+    assert part.values[:, 0].tolist() == expected
+    assert all(0 <= time <= (end or 300) - start for time in part.times)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"epochs": 0}, "--epochs is 0. Expected int >= 1"),
