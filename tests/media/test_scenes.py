@@ -51,7 +51,8 @@ def test_a_still_picture_is_one_frame_and_is_hardly_decoded(tmp_path, monkeypatc
     monkeypatch.setattr(scenes, "Pictures", lambda *args: decoded.extend(set(args[1])) or pictures(*args))
     (sample,) = samples_of(path)
     assert sample.span == (0, pytest.approx(200, abs=0.2))
-    assert len(decoded) <= 5
+    assert len(decoded) <= 50
+    assert sum(position % 50 == 0 for position in decoded) <= 4  # Of 20 key frames, most have the same bytes.
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -66,7 +66,7 @@ def test_adding_an_encoder_computes_only_that_one(workspace, encoders, first):
 def test_other_frames_are_other_features_and_the_old_ones_stay(workspace, first):
     assert computed(workspace.extract("d", frames=2)) == [6, 0]
     assert computed(workspace.extract("d")) == [0, 0]
-    assert computed(workspace.extract("d", frames=8)) == [0, 0]
+    assert computed(workspace.extract("d", frames="auto")) == [0, 0]
 
 
 def test_workspaces_share_a_cache(workspace, clips, encoders, first, tmp_path):
