@@ -11,20 +11,19 @@ from teachtext.base.errors import StorageError
 from teachtext.base.files import digest, read_record, visible, write_record
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
-from teachtext.embeddings.registry import TextEncoder, load_text_encoder
+from teachtext.embeddings.registry import load_text_encoder
 from teachtext.search.words.building import built, corpora_of, fill
 from teachtext.search.words.corpus import Corpus
 from teachtext.search.words.exact import ExactQuery, exact_hits
 from teachtext.search.words.hits import SOURCES, Hit, best_hits
-from teachtext.search.words.meaning import meaning_hits
+from teachtext.search.words.meaning import QueryEncoder, meaning_hits
 from teachtext.search.words.segment import SEGMENT_NAME, WordSegment
-from teachtext.search.words.tokens import quoted_phrases, words
+from teachtext.search.words.tokens import words
 from teachtext.store.cache import Cache, segment_paths
 from teachtext.store.spec import Spec
 
 RECORD = "words.json"
 REMEDY = "The bundle is incomplete or damaged. Copy or export it again."
-QUERIES_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class WordIndex:
     def __init__(self, corpora: Sequence[Corpus], cache: Cache, device: str) -> None:
         self._corpora = [corpus for corpus in corpora if corpus.segments]
         self._cache, self._device = cache, device
-        self._encoders: dict[str, TextEncoder] = {}
+        self._encoders: dict[str, QueryEncoder] = {}
         self._made_from: tuple[Dataset, Pins, dict[Path, list[Path]]] | None = None
         self._languages = {name for corpus in self._corpora for own in corpus.segments for name in own.languages}
         self.sources = [source for source in SOURCES if any(corpus.source == source for corpus in self._corpora)]
@@ -118,10 +117,7 @@ class WordIndex:
         """For each query, the best hits in each of up to `limit` of these videos, strongest first."""
         corpora = [corpus for corpus in self._corpora if corpus.source in sources]
         wanted = None if videos is None else set(videos)
-        found = []
-        for start in range(0, len(queries), QUERIES_AT_ONCE):
-            found += self._match(queries[start : start + QUERIES_AT_ONCE], corpora, wanted, limit)
-        return found
+        return [self._match(query, corpora, wanted, limit) for query in queries]
 
     def lines(self, video: str, source: str) -> list[Hit]:
         """A video's words from one source, in order of time."""
@@ -129,30 +125,22 @@ class WordIndex:
         lines = [line for corpus in corpora for line in corpus.lines(video) if line.text]
         return sorted(lines, key=lambda line: line.start or 0.0)
 
-    def _match(
-        self, queries: Sequence[str], corpora: list[Corpus], videos: set[str] | None, limit: int
-    ) -> list[list[Hit]]:
-        found: list[list[Hit]] = [[] for _ in queries]
-        if exact_corpora := [corpus for corpus in corpora if corpus.exact]:
-            for hits, query in zip(found, queries, strict=True):
-                if words(query):
-                    exact = ExactQuery(query, self._languages)
-                    for corpus in exact_corpora:
-                        hits += exact_hits(corpus, exact, videos, limit)
-        loose = [position for position, query in enumerate(queries) if words(query) and not quoted_phrases(query)]
+    def _match(self, query: str, corpora: list[Corpus], videos: set[str] | None, limit: int) -> list[Hit]:
+        if not (corpora and words(query)):
+            return []
+        exact = ExactQuery(query, self._languages)
+        hits: list[Hit] = []
         vectors: dict[str, np.ndarray] = {}
         for corpus in corpora:
-            if corpus.encoder and loose:
+            if corpus.exact:
+                hits += exact_hits(corpus, exact, videos, limit)
+            if corpus.encoder and not exact.phrases:
                 if corpus.encoder.key not in vectors:
-                    vectors[corpus.encoder.key] = self._embed(corpus.encoder, [queries[position] for position in loose])
-                alike = meaning_hits(corpus, vectors[corpus.encoder.key], videos, limit)
-                for position, hits in zip(loose, alike, strict=True):
-                    found[position] += hits
-        return [best_hits(hits, limit) for hits in found]
+                    (vectors[corpus.encoder.key],) = self._encoder(corpus.encoder).encode([query])
+                hits += meaning_hits(corpus, vectors[corpus.encoder.key], len(exact.words), videos, limit)
+        return best_hits(hits, limit)
 
-    def _embed(self, spec: Spec, texts: list[str]) -> np.ndarray:
+    def _encoder(self, spec: Spec) -> QueryEncoder:
         if spec.key not in self._encoders:
-            self._encoders[spec.key] = load_text_encoder(spec, self._cache, self._device)
-        encoded = self._encoders[spec.key].encode(texts)
-        vectors = np.stack([rows.mean(axis=0, dtype=np.float32) for rows in encoded])
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+            self._encoders[spec.key] = QueryEncoder(load_text_encoder(spec, self._cache, self._device))
+        return self._encoders[spec.key]

@@ -5,45 +5,68 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from teachtext.embeddings.registry import TextEncoder
 from teachtext.search.words.corpus import Corpus
 from teachtext.search.words.hits import HITS_PER_VIDEO, MIN_STRENGTH, Hit
 from teachtext.search.words.segment import WordSegment
 
-CHANCE, CLEAR = 0.45, 0.8
+# An encoder puts all that it does not understand in one place, where any code is like any name or any "Okay".
+GIBBERISH = ("qzx", "vrelk", "Tobrin", "KX_27", "uh", "mnop wug")
+# A line of a word or two is like many sentences. Its cosine loses this, times the logarithm of how much shorter it is.
+SHORT_PENALTY, ENOUGH_WORDS = 0.12, 5
+PAIR_PENALTY = 0.03  # For two lines that are read as one.
+# Strength is a logistic curve of the cosine. Its middle rises with the logarithm of the number of lines.
+MIDDLE, MIDDLE_RISE, WIDTH = 0.38, 0.02, 0.05
 MAX_STRENGTH = 0.9
 
 
-def meaning_hits(corpus: Corpus, queries: np.ndarray, videos: Collection[str] | None, limit: int) -> list[list[Hit]]:
-    """`queries` is (Q, D), with rows of length 1."""
-    cosines = [_cosines(segment, queries) for segment in corpus.segments]
-    return [_hits(corpus, [own[query] for own in cosines], videos, limit) for query in range(len(queries))]
+class QueryEncoder:
+    def __init__(self, encoder: TextEncoder) -> None:
+        self._encoder = encoder
+        self._gibberish = _unit(self._vectors(GIBBERISH).mean(axis=0))
+
+    def encode(self, queries: Sequence[str]) -> np.ndarray:
+        """(Q, D), less each query's likeness to gibberish. A row is short if little of its query was understood."""
+        vectors = self._vectors(queries)
+        return vectors - np.outer(vectors @ self._gibberish, self._gibberish)
+
+    def _vectors(self, texts: Sequence[str]) -> np.ndarray:
+        return _unit(np.stack([rows.mean(axis=0, dtype=np.float32) for rows in self._encoder.encode(texts)]))
 
 
-def _cosines(segment: WordSegment, queries: np.ndarray) -> np.ndarray:
-    """(Q, L). NumPy has no quick product in float16."""
-    import torch
+def meaning_hits(
+    corpus: Corpus, vector: np.ndarray, query_words: int, videos: Collection[str] | None, limit: int
+) -> list[Hit]:
+    middle = MIDDLE + MIDDLE_RISE * math.log(corpus.size)
+    least = middle - WIDTH * math.log(MAX_STRENGTH / MIN_STRENGTH - 1)
+    cosines = {segment: _cosines(segment, vector, query_words) for segment in corpus.segments}
+    scores = [np.maximum(alone, paired) - least for alone, paired in cosines.values()]
 
-    return (torch.from_numpy(queries).half() @ torch.from_numpy(segment.vectors).T).float().numpy()
-
-
-def _with_next(segment: WordSegment, cosines: np.ndarray) -> np.ndarray:
-    """The cosines with the mean of each line and the next, for a sentence that was cut in two."""
-    return np.where(segment.joins, (cosines + np.roll(cosines, -1)) / segment.pair_norms.clip(min=1e-6), -1)
-
-
-def _hits(corpus: Corpus, cosines: Sequence[np.ndarray], videos: Collection[str] | None, limit: int) -> list[Hit]:
-    alone = dict(zip(corpus.segments, cosines, strict=True))
-    best = {segment: np.maximum(own, _with_next(segment, own) - 0.03) for segment, own in alone.items()}
     hits: list[Hit] = []
     matched: set[str] = set()
-    for segment, line, owners in corpus.best_lines([own - CHANCE for own in best.values()], videos, HITS_PER_VIDEO):
-        if len(matched) >= 2 * limit:
+    for segment, line, owners in corpus.best_lines(scores, videos, HITS_PER_VIDEO):
+        alone, paired = (float(own[line]) for own in cosines[segment])
+        strength = MAX_STRENGTH / (1 + math.exp((middle - max(alone, paired)) / WIDTH))
+        lines = range(line, line + 2 if paired > alone else line + 1)
+        hits += [corpus.hit(video, segment, lines, strength) for video in owners]
+        matched.update(owners)
+        if len(matched) > limit:
             break
-        cosine = float(best[segment][line])
-        chance = CHANCE + 0.005 * math.log(corpus.size * corpus.line_count(owners[0]))
-        strength = MAX_STRENGTH * min((cosine - chance) / (CLEAR - chance), 1)
-        if strength >= MIN_STRENGTH:
-            end = line + (2 if cosine > alone[segment][line] else 1)
-            hits += [corpus.hit(video, segment, range(line, end), strength) for video in owners]
-            matched.update(owners)
     return hits
+
+
+def _cosines(segment: WordSegment, vector: np.ndarray, query_words: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two (L,) arrays: for each line, and for its mean with the next line, since a sentence may be cut in two."""
+    import torch  # NumPy has no quick product in float16.
+
+    def penalty(lengths: np.ndarray) -> np.ndarray:
+        return SHORT_PENALTY * np.log(np.maximum(min(query_words, ENOUGH_WORDS) / lengths, 1))
+
+    alone = torch.mv(torch.from_numpy(segment.vectors), torch.from_numpy(vector).half()).float().numpy()
+    paired = (alone + np.roll(alone, -1)) / segment.pair_norms.clip(min=1e-6)
+    paired -= PAIR_PENALTY + penalty(segment.lengths + np.roll(segment.lengths, -1))
+    return alone - penalty(segment.lengths), np.where(segment.joins, paired, -1)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-6)

@@ -21,7 +21,7 @@ from teachtext.base.errors import StorageError
 from teachtext.base.files import FORMATS, KEY, UNIQUE, check_format, staged, unique_name
 from teachtext.base.fingerprints import file_key
 from teachtext.search.words.frequency import languages_of
-from teachtext.search.words.tokens import index_terms
+from teachtext.search.words.tokens import index_terms, words
 from teachtext.store.segment import Rows
 
 SEGMENT_NAME = rf"{UNIQUE}-(?P<checksum>{KEY})\.safetensors"
@@ -39,7 +39,7 @@ class WordSegment:
 
     `spans` is (L, 2), and NaN for lines with no time. `joins` is (L,), and True where the next line continues this
     one. `vectors` is (L, D) with rows of length 1, and D is 0 if there are none. `pair_norms` is (L,): the length of
-    the sum of a line's vector and the next one's.
+    the sum of a line's vector and the next one's. `lengths` is (L,): a line's number of words, infinite if unknown.
     """
 
     def __init__(self, address: str, tensors: dict[str, np.ndarray]) -> None:
@@ -48,7 +48,7 @@ class WordSegment:
         self.keys: list[str] = about["keys"]
         self.languages: list[str] = about["languages"]
         self.counts, self.spans, self.joins = tensors["counts"], tensors["spans"], tensors["joins"]
-        self.vectors, self.pair_norms = tensors["vectors"], tensors["pair_norms"]
+        self.vectors, self.pair_norms, self.lengths = tensors["vectors"], tensors["pair_norms"], tensors["lengths"]
         self._offsets = np.concatenate([[0], np.cumsum(self.counts)])
 
     @classmethod
@@ -69,6 +69,7 @@ class WordSegment:
         tensors = {
             "about": np.frombuffer(about.encode(), np.uint8),
             "counts": counts,
+            "lengths": np.array([max(len(words(text)), 1) if text else np.inf for text in texts], np.float32),
             "spans": spans,
             "joins": joins,
             "vectors": vectors.astype(np.float16),
