@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from teachtext.base.devices import choose_device
 from teachtext.base.errors import InputError, StorageError
-from teachtext.base.files import read_record, user_path
+from teachtext.base.files import digest, read_record, text_key, user_path
 from teachtext.base.plugins import allow
 from teachtext.batches.inputs import Input
 from teachtext.batches.loader import Loader, pack
@@ -22,8 +22,9 @@ from teachtext.batches.tensors import Memory, Ragged
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import load_text_encoder
-from teachtext.evaluate.qbnorm import Bank
-from teachtext.models import ZERO_SHOT
+from teachtext.evaluate.generic import cached_rows, generic_sentences
+from teachtext.evaluate.hubness import NOBODY, Bank, video_ids
+from teachtext.models import UNTRAINED
 from teachtext.models.architecture import Architecture
 from teachtext.models.base import Embedding, Model
 from teachtext.models.embedded import embed_texts, embed_videos
@@ -36,6 +37,7 @@ from teachtext.store.segment import Rows
 Location = str | os.PathLike[str]
 WEIGHTS, BANK = "weights.safetensors", "bank.safetensors"
 SENTENCES_AT_ONCE = 256
+BANK_CAPTIONS = 2048
 
 # Retrievers that are loaded at the same time share their encoders.
 _encoders: "WeakValueDictionary[tuple[str, torch.device], Any]" = WeakValueDictionary()
@@ -62,7 +64,7 @@ class Retriever:
 
     @classmethod
     def pretrained(cls, name: str = "siglip", *, frames: int | str | None = None, device: str = "auto") -> Self:
-        """The zero-shot scorer of an aligned expert, named as for `extract --experts`. It needs no workspace."""
+        """The untrained scorer of an aligned expert, named as for `extract --experts`. It needs no workspace."""
         from teachtext.pipeline.pins import choose_pins
 
         cache = Cache(user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "teachtext")
@@ -70,7 +72,7 @@ class Retriever:
         pins = choose_pins(Pins({}, {}), nothing, cache, experts=[name], text=[], frames=frames, refresh=False)
         if not pins.aligned():
             raise InputError(f"{name} has no text tower, so it scores nothing untrained. Use one such as siglip.")
-        return cls.zero_shot(Features(name, pins, cache), Memory(choose_device(device), cache.root))
+        return cls.untrained(Features(name, pins, cache), Memory(choose_device(device), cache.root))
 
     @classmethod
     def load(cls, bundle: Location, *, device: str = "auto", plugins: Iterable[str] = ()) -> Self:
@@ -87,9 +89,9 @@ class Retriever:
         return replace(opened, weights=record.weights)
 
     @classmethod
-    def zero_shot(cls, features: Features, memory: Memory) -> Self:
-        """A dataset's aligned pair."""
-        architecture = Architecture.of(ZERO_SHOT, features)
+    def untrained(cls, features: Features, memory: Memory, model: str = UNTRAINED) -> Self:
+        """A model without weights on a dataset's aligned pairs. It has no bank yet."""
+        architecture = Architecture.of(model, features)
         return cls(architecture=architecture, model=architecture.build().eval(), cache=features.cache, memory=memory)
 
     @classmethod
@@ -112,12 +114,13 @@ class Retriever:
             model = architecture.build()
         load_weights(model, tensors, folder / WEIGHTS, remedy, assign=True)
         bank = None
-        if beta := float(about["qb_norm"]) if "qb_norm" in about else _beta_of_format_1(folder, remedy):
+        beta = float(about["qb_norm"]) if "qb_norm" in about else _beta_of_format_1(folder, remedy)
+        if beta or "neighbours" in about:
             tensors, about = load_tensors(folder / BANK, remedy)
             if about.get("owner", owner) != owner or "0" not in tensors:
                 raise StorageError(f"{folder / BANK} holds the query bank of another run. {remedy}")
             owners, *texts = (tensors[str(index)].to(memory.device) for index in range(len(tensors)))
-            bank = Bank(tuple(texts), owners, beta)
+            bank = Bank(tuple(texts), owners, beta or None)
         model = model.to(memory.device).eval().requires_grad_(False)
         return cls(architecture=architecture, model=model, bank=bank, run=run, cache=cache, memory=memory)
 
@@ -126,8 +129,41 @@ class Retriever:
         if self.bank:
             tensors = {str(index): tensor for index, tensor in enumerate((self.bank.owners, *self.bank.texts))}
             save_tensors(folder / BANK, tensors, {"owner": owner})
-        about = {"owner": owner, "qb_norm": str(self.bank.beta if self.bank else 0)}
+        about = {"owner": owner, "qb_norm": str(self.beta or 0)}
+        if self.bank and not self.beta:
+            about["neighbours"] = "yes"
         save_tensors(folder / WEIGHTS, self.model.state_dict(), about)
+
+    @property
+    def beta(self) -> float | None:
+        """That of its QB-Norm, if it uses that."""
+        return self.bank.beta if self.bank else None
+
+    @property
+    def hub_correction(self) -> str | None:
+        if not self.bank:
+            return None
+        return "qb-norm" if self.beta else "neighbours"
+
+    def with_bank(self, dataset: Dataset | None) -> Self:
+        """With a bank of the dataset's training captions, and of generic sentences unless those are more."""
+        loader = self.loader(dataset.name if dataset else "")
+        captions = _bank_captions(dataset, loader) if dataset else []
+        generic = generic_sentences()
+        if len(captions) >= len(generic):
+            generic = []
+        elif any(text.spec.is_imported for text in self.architecture.inputs.texts):
+            return self  # Nothing can encode them, and a few captions alone do harm.
+        parts, owners = [], []
+        if captions:
+            parts.append(embed_texts(self.model, loader.texts([text for text, _ in captions]), self.memory))
+            owners.append(video_ids([key for _, key in captions]))
+        if generic:
+            parts.append(self.encode_generic(generic))
+            owners.append(torch.full((len(generic),), NOBODY))
+        bank = Bank(self._joined(parts), torch.cat(owners).to(self.memory.device))
+        texts = [text.spec.key for text in self.architecture.inputs.texts]
+        return replace(self, bank=bank, weights=digest([texts, captions, generic]))
 
     def loader(self, dataset: str) -> Loader:
         """Reads this model's inputs for a dataset from the cache."""
@@ -145,7 +181,22 @@ class Retriever:
                 encoded = encoder.encode(sentences[start : start + SENTENCES_AT_ONCE])
                 texts.append(self._packed(text, [Rows(values) for values in encoded]))
             parts.append(embed_texts(self.model, texts, self.memory))
-        return tuple(torch.cat(pieces).to(self.memory.device) for pieces in zip(*parts, strict=True))
+        return self._joined(parts)
+
+    def encode_generic(self, sentences: Sequence[str]) -> Embedding:
+        """`encode_text` for generic sentences, whose rows the cache keeps."""
+        pairs = zip(self.architecture.inputs.texts, self.generic_rows(sentences), strict=True)
+        texts = [self._packed(text, [Rows(values) for values in rows]) for text, rows in pairs]
+        return self._joined([embed_texts(self.model, texts, self.memory)])
+
+    def generic_rows(self, sentences: Sequence[str]) -> list[list[np.ndarray]]:
+        """For each text encoder, each sentence's rows."""
+
+        def encode(position: int, batch: Sequence[str]) -> list[np.ndarray]:
+            return self._text_encoders[position].encode(batch)
+
+        texts = enumerate(self.architecture.inputs.texts)
+        return [cached_rows(self.cache, text.spec, sentences, partial(encode, position)) for position, text in texts]
 
     def encode_video(self, paths: Location | Sequence[Location]) -> Embedding:
         """An embedding for `score`, with a row for each file. Nothing is cached: for many videos, use `extract`."""
@@ -166,9 +217,12 @@ class Retriever:
         """(Q, V) scores. With `qb_norm`, the run's bank corrects them among these videos, as search does."""
         scores = self.model.score(text, video)
         if qb_norm and self.bank:
-            unknown = torch.full((scores.shape[1],), -1)
+            unknown = torch.full((scores.shape[1],), NOBODY - 1)
             return self.bank.hubness(self.model, video, unknown).normalize(scores)
         return scores
+
+    def _joined(self, parts: Sequence[Embedding]) -> Embedding:
+        return tuple(torch.cat(pieces).to(self.memory.device) for pieces in zip(*parts, strict=True))
 
     def _packed(self, source: Input, items: Sequence[Rows]) -> Ragged:
         """Fresh rows, rounded as the cache rounds them so that they score as cached ones do."""
@@ -195,6 +249,21 @@ class Retriever:
         key = source.spec.key, self.memory.device
         encoder = _encoders[key] = _encoders.get(key) or load(source.spec, self.cache, str(self.memory.device))
         return encoder
+
+
+def _bank_captions(dataset: Dataset, loader: Loader) -> list[tuple[str, str]]:
+    """Training captions that the cache has, spread evenly over the dataset, each with its video's key."""
+    held_out = {key for video in dataset.videos if video.split in ("val", "test") for key in dataset.keys_of(video)}
+    training = [video for video in dataset.videos if video.split == "train" and video.key]
+    keys = {video.name: video.key for video in training if held_out.isdisjoint(dataset.keys_of(video))}
+    captions = [caption for caption in dataset.captions if caption.video in keys]
+    count = min(len(captions), BANK_CAPTIONS)
+    chosen = [captions[index * len(captions) // count] for index in range(count)]
+    return [
+        (caption.text, keys[caption.video])
+        for caption in chosen
+        if all(feature.lengths.get(text_key(caption.text)) for feature in loader.text_features)
+    ]
 
 
 def _beta_of_format_1(folder: Path, remedy: str) -> float | None:

@@ -28,7 +28,7 @@ FORMATS = {
     "dataset": 1,
     "subtitles": 1,
     "run": 2,
-    "index": 1,
+    "index": 2,
     "words": 1,
     "bundle": 2,
 }

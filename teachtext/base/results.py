@@ -62,6 +62,7 @@ class Scores(TypedDict):
     left_out: int
     left_out_videos: list[str]
     qb_norm: float | None
+    hub_correction: str | None
     t2v: Metrics
     v2t: Metrics
     published: Published | None
@@ -209,6 +210,44 @@ class BundleExport(TypedDict):
     downloads: list[str]
     searchable: bool
     vectors: Vectors
+
+
+class Evidence(TypedDict):
+    source: str
+    text: str | None
+
+
+class FoundMoment(TypedDict):
+    start: float | None
+    end: float | None
+    time: float | None
+    score: float
+    evidence: list[Evidence]
+    cut: NotRequired[str]
+
+
+class SearchResult(TypedDict):
+    video: str
+    path: str | None
+    kind: str
+    key: str
+    score: float
+    weak: bool
+    time: float | None
+    window: list[float] | None
+    qb_norm: float | None
+    plain_score: float | None
+    stale: bool
+    copies: list[str]
+    moments: list[FoundMoment]
+
+
+class Answer(TypedDict):
+    query: str
+    results: list[SearchResult]
+    experts: dict[str, float | None]
+    nothing_matches: bool
+    left_out: list[str]
 
 
 class ReportResult(TypedDict):

@@ -8,8 +8,8 @@ from torch import Tensor
 from teachtext.batches.loader import Examples
 from teachtext.batches.overlaps import Overlaps
 from teachtext.batches.tensors import Memory
+from teachtext.evaluate.hubness import BETAS, Bank, Hubness, video_ids
 from teachtext.evaluate.metrics import rank, selection_key, summarize
-from teachtext.evaluate.qbnorm import BETAS, Bank, Hubness, video_ids
 from teachtext.models.base import Model
 from teachtext.models.embedded import Embedded
 

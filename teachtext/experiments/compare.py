@@ -47,10 +47,10 @@ def _series(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
     series: dict[tuple, list[Evaluation]] = {}
     seen: Counter[tuple] = Counter()
     for evaluation in evaluations:
-        assert evaluation.run is not None
-        key = evaluation.run.series, evaluation.dataset.snapshot
-        series.setdefault((key, seen[key, evaluation.run.seed]), []).append(evaluation)
-        seen[key, evaluation.run.seed] += 1
+        run = evaluation.run
+        key, seed = (run.series if run else None, evaluation.dataset.snapshot), run.seed if run else 0
+        series.setdefault((key, seen[key, seed]), []).append(evaluation)
+        seen[key, seed] += 1
     return list(series.values())
 
 

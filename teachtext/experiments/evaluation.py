@@ -21,6 +21,7 @@ from teachtext.experiments.published import published
 from teachtext.experiments.runs import RESTORE, Run
 from teachtext.experiments.stand_ins import stand_ins
 from teachtext.models import ZERO_SHOT
+from teachtext.models.features import Features
 from teachtext.retriever import Retriever
 from teachtext.store.cache import Cache
 
@@ -33,9 +34,10 @@ def retriever_of(run: Run, cache: Cache, memory: Memory) -> Retriever:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """The ranks of one model on one split. `run` is None for a dataset's own zero-shot scorer."""
+    """The ranks of one model on one split. `run` is None for a dataset's untrained scorer."""
 
     run: Run | None
+    model: str
     dataset: Dataset
     split: str
     clips: Sequence[Clip]
@@ -43,10 +45,13 @@ class Evaluation:
     t2v: Tensor  # A rank for each caption, clip by clip.
     v2t: Tensor  # A rank for each clip.
     qb_norm: float | None
+    hub_correction: str | None
 
     @property
     def name(self) -> str:
-        return self.run.name if self.run else ZERO_SHOT
+        if self.run:
+            return self.run.name
+        return ZERO_SHOT if self.model == ZERO_SHOT else self.dataset.name
 
     def queries(self) -> Iterator[tuple[Clip, str, float]]:
         """Each caption's clip, its text and its rank."""
@@ -63,7 +68,7 @@ class Evaluation:
             paper = published(run, source.get("benchmark"), videos, queries)
         return {
             "run": self.name,
-            "model": run.architecture.model if run else ZERO_SHOT,
+            "model": self.model,
             "dataset": self.dataset.name,
             "split": self.split,
             "videos": videos,
@@ -73,6 +78,7 @@ class Evaluation:
             "left_out": len(self.left_out) + (int(source.get("missing", 0)) if self.split in ("test", ALL) else 0),
             "left_out_videos": self.left_out,
             "qb_norm": self.qb_norm,
+            "hub_correction": self.hub_correction,
             "t2v": summarize(self.t2v),
             "v2t": summarize(self.v2t),
             "published": paper,
@@ -106,6 +112,14 @@ class Evaluator:
         # The bank holds the training captions, which must not normalise themselves.
         return self.score(retriever if qb_norm and self.split != "train" else replace(retriever, bank=None), run)
 
+    def untrained(self, qb_norm: bool = True) -> Evaluation:
+        """The scorer of plain search. No caption that is scored is in its bank."""
+        name = self.dataset.name
+        retriever = Retriever.untrained(Features(name, self.datasets.pins(name), self.cache), self.memory)
+        if qb_norm:
+            retriever = retriever.with_bank(self.dataset if self.split in ("val", "test") else None)
+        return self.score(retriever)
+
     def score(self, retriever: Retriever, run: Run | None = None) -> Evaluation:
         dataset, split = self.dataset, self.split
         examples, left_out = self._examples(retriever, run)
@@ -114,18 +128,20 @@ class Evaluator:
         if examples is None:
             raise InputError(
                 f"The {split} split of {dataset.name!r} has no usable captioned video. Give extract --captions "
-                f"{split}=FILE or a split column, and evaluate with --dataset {dataset.name}; or use another --split."
+                f"{split}=FILE or a split column, and evaluate with --dataset {dataset.name}. Or give another --split."
             )
         t2v, v2t = held_out_ranks(retriever.model, examples, self.memory, retriever.bank)
         return Evaluation(
             run=run,
+            model=retriever.architecture.model,
             dataset=dataset,
             split=split,
             clips=examples.gallery.clips,
             left_out=left_out,
             t2v=t2v.cpu(),
             v2t=v2t.cpu(),
-            qb_norm=retriever.bank.beta if retriever.bank else None,
+            qb_norm=retriever.beta,
+            hub_correction=retriever.hub_correction,
         )
 
     def _examples(self, retriever: Retriever, run: Run | None) -> tuple[Examples | None, list[str]]:

@@ -2,7 +2,8 @@
 
 from teachtext.base.plugins import Registry
 
-ZERO_SHOT = "zero-shot"  # A dataset's own scorer: the one of plain search, and the baseline of `evaluate`.
+ZERO_SHOT = "zero-shot"  # The baseline of `evaluate`, as papers report it.
+UNTRAINED = "weighted-frames"  # A dataset's own scorer: the one of plain search.
 MODELS = Registry(
     kind="model",
     group="teachtext.models",
@@ -15,6 +16,7 @@ MODELS = Registry(
         "mmt": "teachtext.models.mmt:MultiModalTransformer",
         "ts2net": "teachtext.models.ts2net.model:TS2Net",
         ZERO_SHOT: "teachtext.models.zero_shot:ZeroShot",
+        UNTRAINED: "teachtext.models.weighted_frames:WeightedFrames",
     },
 )
 DEFAULTS = ("ts2net", "aligned", "ce+")  # Without --model, the first of these that suits the features.

@@ -63,7 +63,7 @@ class Model(nn.Module, ABC):
     starts_trained = False
     """Whether it retrieves before its first step. Then that state competes with the epochs."""
     per_frame: ClassVar[bool] = False
-    """Whether the second axis of a video's 3-D tensors is its frames, with zeros as padding."""
+    """Whether the second axis of a video's 3-D tensors is its frames, with zeros as padding that may be cut off."""
     replayable: ClassVar[bool] = False
     """Whether it never branches on a tensor's values, so that a step can be replayed as a CUDA graph."""
     score_uses_weights: ClassVar[bool] = True

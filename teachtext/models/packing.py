@@ -30,6 +30,7 @@ class BundleRecord:
     left_out: list[str]
     source: dict[str, str]
     videos: list[tuple[str, str]]
+    captions: dict[str, str] = field(default_factory=dict)  # Each video's first.
     checksums: dict[str, str] = field(default_factory=dict)
 
 
@@ -42,12 +43,14 @@ def read_bundle(folder: Path) -> tuple[BundleRecord, dict[Path, Stamp]]:
     record = read_record(path, "bundle", BundleRecord, EXPORT_AGAIN, _from_format_1)
     for name, checksum in record.checksums.items():
         stamps[folder / name] = verify_checksum(folder / name, checksum, cache.fingerprints, EXPORT_AGAIN)
-    return replace(record, architecture=_map_texts(record.architecture, lambda spec: _unpack(spec, cache))), stamps
+    return replace(
+        record, architecture=_map_texts(record.architecture, lambda spec: unpack_encoder(spec, cache))
+    ), stamps
 
 
 def pack_encoders(architecture: Architecture, cache: Cache, folder: Path, offline: bool) -> Architecture:
     """Copy the text encoders that another machine cannot download or, if `offline`, all of them."""
-    return _map_texts(architecture, lambda spec: _pack(spec, cache, folder, offline))
+    return _map_texts(architecture, lambda spec: pack_encoder(spec, cache, folder, offline))
 
 
 def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
@@ -59,7 +62,7 @@ def _map_texts(architecture: Architecture, change: Callable[[Spec], Spec]) -> Ar
     return replace(architecture, inputs=replace(architecture.inputs, texts=texts))
 
 
-def _pack(spec: Spec, cache: Cache, folder: Path, offline: bool) -> Spec:
+def pack_encoder(spec: Spec, cache: Cache, folder: Path, offline: bool) -> Spec:
     """Copy an encoder that another machine cannot download, and return the spec of the copy."""
     checkpoint, bundled = spec.checkpoint, Cache(folder)
     target = bundled.encoder_folder(checkpoint.revision)
@@ -77,7 +80,7 @@ def _pack(spec: Spec, cache: Cache, folder: Path, offline: bool) -> Spec:
     return replace(spec, checkpoint=replace(copy, location=f"/{checkpoint.revision}"))
 
 
-def _unpack(spec: Spec, cache: Cache) -> Spec:
+def unpack_encoder(spec: Spec, cache: Cache) -> Spec:
     """A packed checkpoint's location counts from the bundle's folder of encoders."""
     checkpoint = spec.checkpoint
     if not (checkpoint.is_local and checkpoint.files):

@@ -17,8 +17,9 @@ from pathlib import Path
 
 from torch import Tensor
 
-from teachtext.base.errors import InputError, MissingFeaturesError, StorageError, some
+from teachtext.base.errors import MissingFeaturesError, StorageError, some
 from teachtext.base.files import UNIQUE, unique_name, visible
+from teachtext.base.kinds import kind_of
 from teachtext.base.progress import progress_bar
 from teachtext.batches.loader import Loader
 from teachtext.datasets.dataset import Dataset, Video
@@ -74,14 +75,21 @@ def updated(folder: Path, retriever: Retriever, dataset: Dataset, slack: float =
         unusable |= lacking.keys() - {video.key for video in usable}
         segments += _store(folder, retriever, _embed(retriever, loader, usable))
     retire([path for path in opened if path not in kept], folder)
-    if left_out := [video.name for video in dataset.videos if video.key in unusable]:
+    if left_out := [video.name for video in dataset.videos if video.key in unusable and not _is_heard(video)]:
         log.warning(
             "Left out of the search (%d), since the video failed or lacks the model's experts: %s",
             *(len(left_out), some(left_out, 20)),
         )
     if not segments:
-        raise InputError(f"No video of {dataset.name!r} can be searched. See: teachtext status {dataset.name}")
+        raise MissingFeaturesError(
+            f"No video of {dataset.name!r} can be searched. See: teachtext status {dataset.name}"
+        )
     return Index(segments, left_out)
+
+
+def _is_heard(video: Video) -> bool:
+    """Whether it is a readable audio file, which is found by its words."""
+    return bool(video.key) and kind_of(video.name) == "audio"
 
 
 def _usable(loader: Loader, videos: Sequence[Video], needed: bool) -> list[Video]:

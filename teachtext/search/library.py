@@ -1,41 +1,39 @@
 """What can be searched: a dataset with its runs, or a bundle. A library keeps its searchers loaded and current."""
 
-import threading
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-import torch
-
-from teachtext.base.errors import InputError, MissingFeaturesError, StorageError
-from teachtext.base.files import digest, visible
-from teachtext.base.fingerprints import fingerprint, stamp_of
-from teachtext.batches.tensors import Memory
-from teachtext.datasets.catalog import Catalog, Pins
+from teachtext.base.errors import InputError, MissingFeaturesError
+from teachtext.base.results import Answer
 from teachtext.datasets.dataset import Dataset
-from teachtext.experiments.evaluation import retriever_of
-from teachtext.experiments.runs import Runs
-from teachtext.models import ZERO_SHOT
-from teachtext.models.features import Features
-from teachtext.retriever import BANK, WEIGHTS, Retriever
-from teachtext.search.bundle import Bundle, open_bundle
-from teachtext.search.index import SLACK, retire_all, updated
-from teachtext.search.searcher import Searcher
-from teachtext.store.cache import Cache, segment_paths
+from teachtext.pipeline.words import TRANSCRIPT_SOURCES
+from teachtext.retriever import Retriever
+from teachtext.search.answers import Answering
+from teachtext.search.filters import Dates, chosen_videos
+from teachtext.search.queries import PICTURES, Options
+from teachtext.search.searcher import Ranking, Searcher
+from teachtext.search.video_files import VideoFiles
+from teachtext.search.words import Hit, WordIndex
 
-ZERO_SHOT_FOLDER = "@zero-shot"  # No run can have this name.
-MOST_LOADED = 4
+log = logging.getLogger(__name__)
+
+TIMED_SOURCES = ("speech", "subtitles", "ocr")
+MOST_WORD_MATCHES = 1000  # Videos whose words count, so that a longer list starts as a shorter one does.
 
 
 class Library(ABC):
-    """A run is given by its name. None is the zero-shot scorer, or a bundle's one model.
+    """A run is given by its name. None is the untrained scorer, or a bundle's one model.
 
-    Any thread may ask for the dataset and the runs. Models and searchers are for one thread at a time.
+    Any thread may ask for the dataset, its files and the runs. The rest is for one thread at a time.
     """
 
     fingerprints: Path  # Where the hashes of the videos' files are remembered.
+    dates: Dates
+    videos: Path | None = None  # Where the files are, if not where they were.
+    _files: VideoFiles | None = None
+    _captions: tuple[Dataset, dict[str, str]] | None = None
 
     @abstractmethod
     def dataset(self) -> Dataset:
@@ -53,142 +51,78 @@ class Library(ABC):
     def searcher(self, run: str | None) -> Searcher:
         """With an index that is up to date."""
 
+    @abstractmethod
+    def words(self) -> WordIndex:
+        """Up to date."""
 
-@dataclass
-class _Loaded:
-    """A model with the state of its files, and its searcher with the cache's segments that it has seen."""
+    @abstractmethod
+    def remedy(self, sources: Sequence[str]) -> str:
+        """How to get these sources of words."""
 
-    state: Any
-    retriever: Retriever
-    searcher: Searcher | None = None
-    segments: list[list[Path]] | None = None
+    def files(self) -> VideoFiles:
+        dataset, files = self.dataset(), self._files
+        if files is None or files.dataset is not dataset or files.folder != self.videos:
+            files = self._files = VideoFiles(dataset, self.fingerprints, self.videos)
+        return files
 
+    def sources(self) -> list[str]:
+        return [PICTURES, *self.words().sources]
 
-class DatasetLibrary(Library):
-    """Each call looks at a few small files, and so notices what other processes have changed."""
+    def caption(self, name: str) -> str | None:
+        """A video's first caption."""
+        dataset = self.dataset()
+        if not self._captions or self._captions[0] is not dataset:
+            self._captions = dataset, {caption.video: caption.text for caption in reversed(dataset.captions)}
+        return self._captions[1].get(name)
 
-    def __init__(
-        self, name: str, load: Callable[[str], Dataset], catalog: Catalog, runs: Runs, cache: Cache, memory: Memory
-    ) -> None:
-        self.name, self._load, self._catalog, self._runs = name, load, catalog, runs
-        self._cache, self._memory, self._indexes = cache, memory, runs.root.parent / "indexes"
-        self.fingerprints = cache.fingerprints
-        self._dataset: tuple[str, Dataset] | None = None
-        self._reading = threading.Lock()
-        self._loaded: dict[str | None, _Loaded] = {}
+    def transcript(self, name: str) -> list[Hit]:
+        """A video's subtitles or else its speech, in order of time."""
+        words = self.words()
+        return next((lines for source in TRANSCRIPT_SOURCES if (lines := words.lines(name, source))), [])
 
-    def dataset(self) -> Dataset:
-        with self._reading:
-            snapshot = self._catalog.current(self.name)
-            if not self._dataset or self._dataset[0] != snapshot:
-                self._dataset = snapshot, self._load(self.name)
-            return self._dataset[1]
+    def search(self, run: str | None, queries: Sequence[str], options: Options) -> list[Answer]:
+        if options.only and not set(options.only) & set(self.sources()):
+            raise InputError(
+                f"{self.dataset().name!r} has no {' or '.join(options.only)} to search. {self.remedy(options.only)}"
+            )
+        answering = self._answering(options)
+        rankings: Iterable[Ranking | None] = [None] * len(queries)
+        if (not options.only or PICTURES in options.only) and (searcher := self._searcher_if_any(run, options)):
+            rankings = searcher.rankings(queries, options.qb_norm, options.windows)
+        hits: Sequence[Sequence[Hit]] = [[]] * len(queries)
+        if tuple(options.only) != (PICTURES,):
+            words = self.words()
+            names = None if answering.chosen is None else [video.name for video in answering.chosen]
+            hits = words.match(queries, options.only or words.sources, names, max(options.top, MOST_WORD_MATCHES))
+        return [answering.answer(*found) for found in zip(queries, rankings, hits, strict=True)]
 
-    def runs(self) -> list[str | None]:
-        trained = [
-            run.name
-            for run in self._runs.all(quietly=True)
-            if run.dataset == self.name
-            and run.finished
-            and not any(text.spec.is_imported for text in run.architecture.inputs.texts)
-        ]
-        return [*([None] if self._catalog.pins(self.name).aligned() or not trained else []), *trained]
+    def like(self, run: str | None, name: str, time: float | None, options: Options) -> Answer:
+        """The other videos that look most like one of the dataset's, at `time` if it is a long one."""
+        searcher, key = self.searcher(run), self.files().keys.get(name, "")
+        if key not in searcher.columns.live:
+            raise InputError(f"There are no pictures of {name} to compare with. Choose another video.")
+        chosen = self._answering(options).chosen
+        others = [video for video in (self.dataset().videos if chosen is None else chosen) if video.key != key]
+        ranking = searcher.like(searcher.stored(key, time), options.windows)
+        return Answering(self.files(), others, options).answer(name, ranking, [])
 
-    def retriever(self, run: str | None) -> Retriever:
-        state, loaded = self._model_state(run), self._loaded.pop(run, None)
-        if not loaded or loaded.state != state:
-            loaded = _Loaded(state, self._zero_shot(state) if run is None else self._trained(run))
-        self._loaded[run] = loaded
-        if len(self._loaded) > MOST_LOADED:
-            del self._loaded[next(iter(self._loaded))]  # The one that was used longest ago.
-        return self._loaded[run].retriever
+    def like_file(self, run: str | None, path: Path, options: Options) -> Answer:
+        """The videos that look most like a picture or a clip."""
+        answering, searcher = self._answering(options), self.searcher(run)
+        ranking = searcher.like(searcher.retriever.encode_video(path), options.windows)
+        return answering.answer(str(path), ranking, [])
 
-    def searcher(self, run: str | None) -> Searcher:
-        dataset, retriever = self.dataset(), self.retriever(run)
-        loaded = self._loaded[run]
-        # A video that was left out may have been repaired, which shows only in the cache.
-        segments = [
-            segment_paths(self._cache.feature_folder(expert.spec)) for expert in retriever.architecture.inputs.experts
-        ]
-        before = loaded.searcher
-        if (
-            before
-            and before.dataset is dataset
-            and before.index.is_current()
-            and (loaded.segments == segments or not before.index.left_out)
-        ):
-            return before
-        retriever.encode_text("ready")  # A model that cannot read a sentence says so before any video is embedded.
-        loaded.searcher, loaded.segments = self._searcher(retriever, dataset, SLACK), segments
-        return loaded.searcher
+    def _answering(self, options: Options) -> Answering:
+        files = self.files()
+        return Answering(files, chosen_videos(files.dataset, options, self.dates), options)
 
-    def tidy_searcher(self, run: str | None) -> Searcher:
-        """With an index that holds nothing of deleted videos."""
-        return self._searcher(self.retriever(run), self.dataset(), slack=0)
-
-    def _model_state(self, run: str | None) -> Any:
-        if run is None:
-            return self._catalog.pins(self.name)
+    def _searcher_if_any(self, run: str | None, options: Options) -> Searcher | None:
+        """Recordings can be searched by their words though nothing has pictures."""
         try:
-            return stamp_of(self._runs.folder(run) / WEIGHTS)
-        except FileNotFoundError:
+            return self.searcher(run)
+        except MissingFeaturesError:
+            wanted = set(options.only or TIMED_SOURCES).intersection(TIMED_SOURCES)
+            if run or not wanted.intersection(self.words().sources):
+                raise
+            log.info("There are no pictures to search, so only words are matched.")
             return None
-
-    def _trained(self, name: str) -> Retriever:
-        run = self._runs.finished(name)
-        # The bank counts too: it is all that tells two runs of a model without weights apart.
-        files, _ = fingerprint(run.folder, [WEIGHTS, BANK], self._cache.fingerprints)
-        retriever = retriever_of(run, self._cache, self._memory)
-        if WEIGHTS not in files or files[WEIGHTS].stamp != stamp_of(run.weights_path):
-            raise StorageError(f"The run {name!r} changed while it was loaded. Run this again.")
-        keys = {file: found.key for file, found in files.items()}
-        return replace(retriever, weights=digest([keys, retriever.bank and retriever.bank.beta]))
-
-    def _zero_shot(self, pins: Pins) -> Retriever:
-        """It takes its width from the cache, so there is none until some video has rows."""
-        retriever = Retriever.zero_shot(Features(self.name, pins, self._cache), self._memory)
-        for expert in retriever.architecture.inputs.experts:
-            if not expert.width:
-                raise MissingFeaturesError(
-                    f"No video of {self.name!r} has {expert.name} features yet. If extract is running, search again "
-                    f"in a moment. Otherwise run: teachtext extract {self.name}"
-                )
-        return retriever
-
-    def _searcher(self, retriever: Retriever, dataset: Dataset, slack: float) -> Searcher:
-        self._remove_orphans()
-        folder = self._indexes / self.name / (retriever.run or ZERO_SHOT_FOLDER)
-        return Searcher(retriever, updated(folder, retriever, dataset, slack), dataset)
-
-    def _remove_orphans(self) -> None:
-        """Retire this dataset's indexes of runs that have been deleted, and no other file."""
-        owners = {ZERO_SHOT_FOLDER, *self._runs.names()}
-        for folder in visible(self._indexes / self.name):
-            if folder.name not in owners:
-                retire_all(folder)
-
-
-class BundleLibrary(Library):
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        self._folder, self._device = folder, device
-        self.fingerprints = Cache(folder).fingerprints
-        self._opening = threading.Lock()
-        self._bundle: Bundle | None = None
-
-    def dataset(self) -> Dataset:
-        return self.searcher(None).dataset
-
-    def runs(self) -> list[str | None]:
-        return [self.retriever(None).run]
-
-    def retriever(self, run: str | None) -> Retriever:
-        return self.searcher(run).retriever
-
-    def searcher(self, run: str | None) -> Searcher:
-        with self._opening:
-            if not self._bundle or not self._bundle.is_current():
-                self._bundle = open_bundle(self._folder, self._device)
-            searcher = self._bundle.searcher
-        if run not in (None, bundled := searcher.retriever.run):
-            raise InputError(f"The bundle {self._folder} holds only {bundled or ZERO_SHOT}. Leave out --run.")
-        return searcher

@@ -2,6 +2,11 @@
 
 import os
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from numbers import Integral
 
 from teachtext.base.errors import InputError
 from teachtext.base.files import read_input, user_path
@@ -10,6 +15,46 @@ MAX_QUERY_CHARACTERS = 20_000
 MAX_FILE_BYTES = 100 << 20
 MAX_LINES = 1_000_000
 STANDARD_INPUT = "-"
+PICTURES = "pictures"  # All that the model reads of a video.
+SOURCES = (PICTURES, "speech", "subtitles", "ocr", "captions", "paths")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to search. `only` names sources, and `within` folders, videos or patterns. Empty means all."""
+
+    top: int = 10
+    qb_norm: bool = True
+    windows: bool = True
+    only: Sequence[str] = ()
+    within: Sequence[str] = ()
+    after: str | date | None = None
+    before: str | date | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.top, Integral) or self.top < 1:
+            raise InputError(f"--top is {self.top!r}. Ask for at least 1 result.")
+        if unknown := [source for source in self.only if source not in SOURCES]:
+            raise InputError(f"There is no source {unknown[0]!r}. Give --only some of: {', '.join(SOURCES)}.")
+        first, end = self.days()
+        if first >= end:
+            raise InputError(f"No day is from {first} on and before {end}. Swap --after and --before.")
+
+    def days(self) -> tuple[date, date]:
+        """The first day that passes, and the first that no longer does."""
+        return _day(self.after, "--after") or date.min, _day(self.before, "--before") or date.max
+
+
+def _day(given: str | date | None, flag: str) -> date | None:
+    """A month or a year stands for its first day."""
+    if not given:
+        return None
+    if isinstance(given, date):
+        return date(given.year, given.month, given.day)
+    for form in ("%Y-%m-%d", "%Y-%m", "%Y"):
+        with suppress(ValueError):
+            return datetime.strptime(str(given).strip(), form).date()
+    raise InputError(f"{flag} is {given!r}, which is not a date. Write it as 2024-06-01, 2024-06 or 2024.")
 
 
 def checked_query(query: str) -> str:

@@ -1,152 +1,185 @@
-"""Exact search: score every row of an index, and name each result's best moment."""
+"""Exact search with one model: score every row of its index, and find each result's moments."""
 
-from bisect import bisect_right
+import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from itertools import accumulate
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from teachtext.base.process import default_products
 from teachtext.datasets.dataset import Dataset
-from teachtext.evaluate.qbnorm import Hubness
-from teachtext.models.base import Embedding
+from teachtext.evaluate.generic import generic_sentences
+from teachtext.models.base import Embedding, inner_products
+from teachtext.models.embedded import select
 from teachtext.retriever import Retriever
+from teachtext.search import chance
+from teachtext.search.chance import Chance
+from teachtext.search.columns import Columns, Scorer
 from teachtext.search.index import Index
-from teachtext.search.segment import RANKED
-from teachtext.search.views import WINDOW_SECONDS
+from teachtext.search.moments import Moment, Window, find_moments
 
 QUERIES_AT_ONCE = 64
 SCORES_AT_ONCE = 1 << 25
 
 
+class Match(NamedTuple):
+    """How a video matches. `window` is the part that gave the score, or None if the whole did."""
+
+    score: float
+    plain_score: float
+    window: list[float] | None
+    moments: list[Moment]
+
+
 class Searcher:
-    """Ranks the columns of a score matrix: first a column for each stored video, then one for each window."""
-
     def __init__(self, retriever: Retriever, index: Index, dataset: Dataset) -> None:
-        self.retriever, self.index, self.dataset, device = retriever, index, dataset, retriever.memory.device
-        self._firsts = [0, *accumulate(len(segment.keys) for segment in index.segments)]
-        self._keys = [key for segment in index.segments for key in segment.keys]
-        self.names, self._copies = _names(self._keys, dataset)
-        live = torch.tensor([name is not None for name in self.names])
-        self._live_count = int(live.sum())
-        self._blocks: list[Embedding] = []
-        owners, hubs = [], []
-        for kind in RANKED:
-            for segment, first in zip(index.segments, self._firsts, strict=False):
-                if embedding := segment.embedding(kind):
-                    self._blocks.append(tuple(map(retriever.memory.place, embedding)))
-                    owners.append(first + segment.owners(kind))
-                    hubs += [segment.hubness(kind, live[owners[-1]], retriever)] if retriever.bank else []
-        self._owners = torch.cat(owners).to(device)
-        self._dead = (~live.to(device)[self._owners]).nonzero()[:, 0]
-        self._starts = torch.cat([segment.tensors["window.times"] for segment in index.segments])
-        self._hubs = {True: Hubness.join(hubs), False: Hubness.join(hubs[: len(index.segments)])} if hubs else {}
+        self.retriever, self.index, self.dataset = retriever, index, dataset
+        self.columns = Columns(retriever, index.segments, {video.key for video in dataset.videos})
+        # By key, so that the order in which videos were indexed decides nothing.
+        self.sample = sorted(self.columns.live[key] for key in heapq.nsmallest(chance.VIDEOS, self.columns.live))
 
-    def search(self, queries: Sequence[str], top: int, qb_norm: bool = True, windows: bool = True) -> Iterator[dict]:
-        """For each query: the "query", its "results" with the best first, and the weight of each of the "experts".
+    @cached_property
+    def chance(self) -> Chance:
+        generic = self.retriever.encode_generic(generic_sentences(chance.SENTENCES))
+        return Chance.of(self.retriever.score(generic, self.columns.wholes(self.sample)))
 
-        A result has its video's "key", which `VideoFiles.mark_stale` turns into what users see.
-        """
-        size = max(1, min(QUERIES_AT_ONCE, SCORES_AT_ONCE // len(self._owners)))
+    @cached_property
+    def _penalties(self) -> Tensor:
+        """For each column after those of the whole videos."""
+        counts, positions = self.columns.scene_counts.unique(return_inverse=True)
+        penalties = torch.tensor([self.chance.penalty(count) for count in counts.tolist()])[positions]
+        owners = self.columns.owners[len(self.columns.keys) :]
+        return penalties.to(owners.device)[owners]
+
+    def rankings(self, queries: Sequence[str], qb_norm: bool, windows: bool) -> Iterator["Ranking"]:
+        size = max(1, min(QUERIES_AT_ONCE, SCORES_AT_ONCE // len(self.columns.owners)))
         for start in range(0, len(queries), size):
             batch = queries[start : start + size]
             with default_products() if len(batch) == 1 else nullcontext():
-                answers = self._batch(batch, top, qb_norm, windows)
-            yield from answers
+                text = self.retriever.encode_text(batch)
+                plain = self.columns.scores(partial(self.retriever.score, text))
+            scores = self.columns.without_hubs(plain, windows) if qb_norm else plain
+            if len(self._penalties):
+                scores = torch.cat([scores[:, : -len(self._penalties)], self._parts(scores) - self._penalties], dim=1)
+            for row in range(len(batch)):
+                query = tuple(part[row : row + 1] for part in text)
+                scorer = partial(self.retriever.score, query)
+                yield Ranking(self, scorer, plain[row], scores[row], windows, query)
 
     @torch.no_grad()
-    def _batch(self, queries: Sequence[str], top: int, qb_norm: bool, windows: bool) -> list[dict[str, Any]]:
-        videos, text = len(self.names), self.retriever.encode_text(queries)
-        blocks = self._blocks if windows else self._blocks[: len(self.index.segments)]
-        plain = torch.cat([self._score(text, block) for block in blocks], dim=1)  # (Q, columns)
-        plain.index_fill_(1, self._dead[self._dead < plain.shape[1]], -torch.inf)
-        bank = self.retriever.bank if qb_norm else None
-        scores = best = self._hubs[windows].normalize(plain) if bank else plain
-        if scores.shape[1] > videos:
-            owners = self._owners[videos:].expand(len(queries), -1)
-            best = scores[:, :videos].scatter_reduce(1, owners, scores[:, videos:], "amax")
-        answers = []
-        for row, chosen in enumerate(best.topk(min(top, self._live_count)).indices):
-            query, columns = tuple(part[row : row + 1] for part in text), self._best_columns(scores[row], chosen)
-            starts = [float(self._starts[column - videos]) if column >= videos else None for column in columns]
-            figures = (matrix[row, columns].tolist() for matrix in (scores, plain))
-            times = self._moments(query, chosen.tolist(), starts)
-            results = [
-                {
-                    "video": name,
-                    "score": score,
-                    "time": time,
-                    "window": None if start is None else [start, start + WINDOW_SECONDS],
-                    "qb_norm": bank.beta if bank else None,
-                    "plain_score": plain_score,
-                    "key": self._keys[video],
-                }
-                for video, start, time, score, plain_score in zip(chosen.tolist(), starts, times, *figures, strict=True)
-                for name in (self.names[video], *self._copies.get(video, ()))
-            ]
-            results.sort(key=lambda result: (-result["score"], result["video"]))
-            answers.append({"query": queries[row], "results": results[:top], "experts": self._weights(query)})
-        return answers
+    def like(self, video: Embedding, windows: bool) -> "Ranking":
+        """By the cosine with one video's vector."""
+        model = self.retriever.model
+        wanted = normalize(model.video_vectors(video))
 
-    def _score(self, text: Embedding, videos: Embedding) -> Tensor:
-        return self.retriever.model.score(text, tuple(part.to(self.retriever.memory.device) for part in videos))
+        def scorer(videos: Embedding) -> Tensor:
+            return inner_products(wanted, normalize(model.video_vectors(videos)))
 
-    def _best_columns(self, scores: Tensor, chosen: Tensor) -> list[int]:
-        """For each chosen video, the column that gave it its score."""
-        videos, columns = len(self.names), chosen.tolist()
-        if len(scores) > videos:
-            firsts, ends = (torch.searchsorted(self._owners[videos:], bound) + videos for bound in (chosen, chosen + 1))
-            for position, (first, end) in enumerate(zip(firsts.tolist(), ends.tolist(), strict=True)):
-                if (
-                    end > first
-                    and scores[window := first + int(scores[first:end].argmax())] > scores[columns[position]]
-                ):
-                    columns[position] = window
-        return columns
+        scores = self.columns.scores(scorer)[0]
+        return Ranking(self, scorer, scores, scores, windows, None)
 
-    def _moments(self, text: Embedding, videos: list[int], starts: list[float | None]) -> list[float | None]:
-        """The time whose rows alone score best in each video, within its window if it has one."""
-        times, parts = [], []
-        for video, start in zip(videos, starts, strict=True):
-            position = bisect_right(self._firsts, video) - 1
-            video_times, embedding = self.index.segments[position].moments(video - self._firsts[position])
-            first, end = 0, len(video_times)
-            if start is not None:
-                first, end = bisect_right(video_times, start - 1e-6), bisect_right(video_times, start + WINDOW_SECONDS)
-            times.append(video_times[first:end])
-            parts += [[part[first:end] for part in embedding]] if end > first else []
-        if not parts:
-            return starts
-        stored = zip(zip(*parts, strict=True), self._blocks[0], strict=True)
-        moments = tuple(torch.cat(pieces).float().expand(-1, *like.shape[1:]) for pieces, like in stored)
-        scores = self._score(text, moments)[0].cpu().split([len(candidates) for candidates in times])
-        return [
-            round(candidates[int(score.argmax())], 3) if candidates else start
-            for candidates, score, start in zip(times, scores, starts, strict=True)
-        ]
+    def stored(self, key: str, time: float | None) -> Embedding:
+        """The embedding of an indexed video or, in one that has scenes, of the scene at `time`."""
+        video = self.columns.live[key]
+        segment, position = self.columns.locate(video)
+        if time is None or not self.columns.scene_counts[video]:
+            return self.columns.wholes([video])
+        scenes, embedding = segment.scenes(position)
+        scene = max(int(scenes.spans[:, 0].searchsorted(time, "right")) - 1, 0)
+        return select(embedding, torch.tensor([scene], device=self.retriever.memory.device))
 
-    def _weights(self, text: Embedding) -> dict[str, float | None]:
-        """None for each expert of a model that joins several without weighting them."""
-        names = [expert.name for expert in self.retriever.architecture.inputs.experts]
-        weights = self.retriever.model.expert_weights(text)
+    def _parts(self, scores: Tensor) -> Tensor:
+        return scores[:, len(self.columns.keys) :]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One query's scores of every column, before and after the corrections. `text` is None for a picture."""
+
+    searcher: Searcher
+    scorer: Scorer
+    plain: Tensor
+    scores: Tensor
+    windows: bool
+    text: Embedding | None
+
+    def best(self, count: int, keys: set[str] | None) -> list[str]:
+        """The keys of the best videos, among `keys` if given."""
+        columns = self.searcher.columns
+        best = self.scores[: len(columns.keys)]
+        if self.windows:
+            best = best.scatter_reduce(0, columns.owners[len(best) :], self.scores[len(best) :], "amax")
+        if keys is None:
+            chosen = best.topk(min(count, len(columns.live))).indices
+        else:
+            among = [columns.live[key] for key in keys if key in columns.live]
+            positions = torch.tensor(among, dtype=torch.long, device=best.device)
+            chosen = positions[best[positions].topk(min(count, len(among))).indices]
+        return [columns.keys[video] for video in chosen.tolist()]
+
+    def score(self, key: str) -> float | None:
+        """None for a video that the model cannot score."""
+        video = self.searcher.columns.live.get(key)
+        return None if video is None else float(self.scores[self._best_column(video)[0]])
+
+    def match(self, key: str) -> Match:
+        columns = self.searcher.columns
+        video = columns.live[key]
+        segment, position = columns.locate(video)
+        scenes, embedding = segment.scenes(position)
+        if columns.scene_counts[video]:
+            scores = self.scores[columns.of(video, "scene")]
+        elif embedding:
+            device = self.scores.device
+            correction = self.scores[video] - self.plain[video]
+            scores = self.scorer(tuple(part.to(device).float() for part in embedding))[0] + correction
+        else:
+            scores = self.scores[:0]
+        windows = []
+        if self.windows:
+            window_scores = self.scores[columns.of(video, "window")].tolist()
+            spans = segment.spans("window", position).tolist()
+            windows = [Window(*span, score) for span, score in zip(spans, window_scores, strict=True)]
+        column, kind, part = self._best_column(video)
+        return Match(
+            score=float(self.scores[column]),
+            plain_score=float(self.plain[column]),
+            window=None if kind == "whole" else segment.spans(kind, position)[part].round(3).tolist(),
+            moments=find_moments(scenes, scores.cpu().numpy(), windows, self._typical),
+        )
+
+    def bar(self, videos: int) -> float:
+        """The score of a weak match among so many videos."""
+        sample = self.searcher.sample
+        correction = float((self.scores[sample] - self.plain[sample]).mean())
+        return self.searcher.chance.bar(self._typical - correction, videos) + correction
+
+    def weights(self) -> dict[str, float | None]:
+        """Each expert's weight; None for each expert of a model that joins several without weighting them."""
+        retriever = self.searcher.retriever
+        names = [expert.name for expert in retriever.architecture.inputs.experts]
+        with torch.no_grad():
+            weights = retriever.model.expert_weights(self.text) if self.text else None
         if weights is None:
             return dict.fromkeys(names, 1.0 if len(names) == 1 else None)
         return dict(zip(names, weights[0].tolist(), strict=True))
 
+    @cached_property
+    def _typical(self) -> float:
+        return float(self.scores[self.searcher.sample].median())
 
-def _names(keys: Sequence[str], dataset: Dataset) -> tuple[list[str | None], dict[int, list[str]]]:
-    """Each stored video's name, or None if it has gone or is stored twice; and the names of identical files."""
-    positions = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
-    names: list[str | None] = [None] * len(keys)
-    copies: dict[int, list[str]] = {}
-    for video in dataset.videos:
-        if (position := positions.get(video.key)) is None:
-            continue
-        if names[position] is None:
-            names[position] = video.name
-        else:
-            copies.setdefault(position, []).append(video.name)
-    return names, copies
+    def _best_column(self, video: int) -> tuple[int, str, int]:
+        """The column that gives a video its score, its kind, and its position among the video's of that kind."""
+        best = video, "whole", 0
+        for kind in ("window", "scene") if self.windows else ():
+            own = self.searcher.columns.of(video, kind)
+            if own.stop > own.start:
+                part = int(self.scores[own].argmax())
+                if self.scores[own.start + part] > self.scores[best[0]]:
+                    best = own.start + part, kind, part
+        return best

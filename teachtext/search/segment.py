@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
@@ -15,22 +15,25 @@ from teachtext.base.checksums import verify_checksum
 from teachtext.base.errors import StorageError
 from teachtext.base.files import FORMATS, KEY, KEY_BYTES, UNIQUE, check_format, digest, unique_name
 from teachtext.base.fingerprints import Stamp, file_key, has_stamp
-from teachtext.evaluate.qbnorm import Hubness, video_ids
+from teachtext.evaluate.hubness import Hubness, video_ids
 from teachtext.models.base import Embedding
 from teachtext.models.embedded import select
 from teachtext.models.weights import save_tensors
 from teachtext.retriever import Retriever
+from teachtext.search.moments import Scenes, spans_between
+from teachtext.search.views import WINDOW_SECONDS
 
-RANKED = ("whole", "window")
+RANKED = ("whole", "window", "scene")
 # The name holds the file's checksum, so that the two appear together. Files that lack one are used unchecked.
 SEGMENT_NAME = rf"{UNIQUE}(?:-(?P<checksum>{KEY}))?\.safetensors"
 
 
 class IndexSegment:
-    """`tensors` holds the videos' "keys", and the embeddings "whole.N", "window.N" and "moment.N".
+    """`tensors` holds the videos' "keys", and the embeddings "whole.N", "window.N", "scene.N" and "moment.N".
 
-    Windows and moments lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a
-    query bank, each ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on.
+    A long video has scenes, with their "scene.spans". Any other has moments: scenes that only choose a time.
+    Rows lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a bank, each
+    ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on.
 
     `mapped` is the path and the stamp of the file that backs the tensors, if one does.
     """
@@ -39,6 +42,7 @@ class IndexSegment:
         self.tensors, self.mapped = tensors, mapped
         self.keys = tensors["keys"].numpy().tobytes().hex(" ", KEY_BYTES).split()
         self.size = sum(tensor.nbytes for tensor in tensors.values())
+        self._ends = {kind: self.counts(kind).cumsum(0) for kind in ("window", "scene", "moment")}
 
     @classmethod
     def joined(cls, parts: Sequence[dict[str, Tensor]], retriever: Retriever) -> Self:
@@ -54,7 +58,7 @@ class IndexSegment:
 
     @classmethod
     def open(cls, path: Path, retriever: Retriever, bundled: bool = False) -> Self | None:
-        """Map a file into memory. None if it is another model's, of an older format, damaged or gone."""
+        """Map a file into memory. None if it is another model's, outdated, damaged or gone."""
         name = re.fullmatch(SEGMENT_NAME, path.name)
         try:
             stamp = verify_checksum(path, name["checksum"] if name else None, retriever.cache.fingerprints, remedy="")
@@ -64,9 +68,14 @@ class IndexSegment:
             with safe_open(path, "pt") as file:
                 about = file.metadata() or {}
                 check_format(int(about["format"]), "index", path)
-                if not bundled and about != _about(retriever):
+                if not bundled and about["model"] != _about(retriever)["model"]:
                     return None
-                return cls({name: file.get_tensor(name) for name in file.keys()}, (path, stamp))  # noqa: SIM118
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                if "scene.counts" not in tensors:  # Format 1, in which long videos have moments too.
+                    if tensors["window.counts"].any() and not bundled:
+                        return None
+                    tensors |= _no_scenes(len(tensors["keys"]))
+                return cls(tensors, (path, stamp))
         except (SafetensorError, OSError, RuntimeError, KeyError, ValueError):  # torch's mapping raises RuntimeError.
             return None
 
@@ -87,9 +96,11 @@ class IndexSegment:
 
     def owners(self, kind: str) -> Tensor:
         """The position of each row's video."""
-        return (
-            torch.arange(len(self.keys)) if kind == "whole" else torch.repeat_interleave(self.tensors[f"{kind}.counts"])
-        )
+        return torch.repeat_interleave(self.counts(kind))
+
+    def counts(self, kind: str) -> Tensor:
+        """How many rows of this kind each video has."""
+        return torch.ones(len(self.keys), dtype=torch.long) if kind == "whole" else self.tensors[f"{kind}.counts"]
 
     def hubness(self, kind: str, live: Tensor, retriever: Retriever) -> Hubness:
         """As if the segment held only the `live` rows. The others keep an offset, and are no caption's best."""
@@ -105,15 +116,29 @@ class IndexSegment:
                 best[lost], best_at[lost] = again.best.cpu(), rows[again.best_at.cpu()]
         return Hubness(*(tensor.to(retriever.memory.device) for tensor in (offsets, best, best_at)))
 
-    def moments(self, video: int) -> tuple[list[float], Embedding]:
-        """The times of a video's moments, and their embedding as it is stored."""
-        ends, embedding = self._moments
-        rows = slice(int(ends[video - 1]) if video else 0, int(ends[video]))
-        return self.tensors["moment.times"][rows].tolist(), tuple(tensor[rows] for tensor in embedding)
+    def scenes(self, video: int) -> tuple[Scenes, Embedding]:
+        """A video's scenes, and their embedding as it is stored."""
+        kind = "scene" if self.counts("scene")[video] else "moment"
+        rows = self._rows(kind, video)
+        times = self.tensors[f"{kind}.times"][rows].double().numpy()
+        spans = self.spans(kind, video) if kind == "scene" else spans_between(times)
+        return Scenes(times, spans), tuple(tensor[rows] for tensor in self.embedding(kind) if len(times))
 
-    @cached_property
-    def _moments(self) -> tuple[Tensor, Embedding]:
-        return self.tensors["moment.counts"].cumsum(0), self.embedding("moment")
+    def spans(self, kind: str, video: int | None = None) -> np.ndarray:
+        """The start and end of each window or scene: of one video, or of all."""
+        rows = slice(None) if video is None else self._rows(kind, video)
+        if kind == "scene":
+            return self.tensors["scene.spans"][rows].double().numpy()
+        return self.tensors["window.times"][rows].double().numpy()[:, None] + [0, WINDOW_SECONDS]
+
+    def _rows(self, kind: str, video: int) -> slice:
+        ends = self._ends[kind]
+        return slice(int(ends[video - 1]) if video else 0, int(ends[video]))
+
+
+def _no_scenes(videos: int) -> dict[str, Tensor]:
+    counts = torch.zeros(videos, dtype=torch.long)
+    return {"scene.counts": counts, "scene.times": torch.empty(0), "scene.spans": torch.empty(0, 2)}
 
 
 def _about(retriever: Retriever) -> dict[str, str]:

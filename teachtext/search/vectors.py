@@ -16,7 +16,6 @@ from teachtext.models.embedded import embed_texts, select
 from teachtext.retriever import Retriever
 from teachtext.search.searcher import Searcher
 from teachtext.search.segment import RANKED
-from teachtext.search.views import WINDOW_SECONDS
 
 TEXTS_AT_ONCE = 8192
 EXACT = "The score is the inner product of a row of texts.npy and a row of videos.npy."
@@ -36,27 +35,27 @@ def write_vectors(folder: Path, searcher: Searcher, queries: Sequence[str] | Non
     _write(folder, "texts", len(sentences), ((model.text_vectors(batch), batch) for batch in texts), exact)
     if not sentences:
         np.save(folder / "texts.npy", np.empty((0, width), np.float32))
-    scoring += " QB-Norm, which this run's searches apply, is left out." if searcher.retriever.bank else ""
+    if searcher.retriever.bank:
+        correction = "QB-Norm" if searcher.retriever.beta else "The correction of hubs"
+        scoring += f" {correction}, which this model's searches apply, is left out."
     about = {"width": width, "exact": exact, "scoring": scoring}
     (folder / "vectors.json").write_text(json.dumps({**about, "videos": rows, "texts": sentences}))
     return {"width": width, "exact": exact, "scoring": scoring, "videos": len(rows), "texts": len(sentences)}
 
 
 def _video_rows(searcher: Searcher) -> tuple[list[dict[str, Any]], list[tuple[Embedding, Tensor]]]:
-    """A row for each video that can be searched, then one for each window; and where their vectors are."""
+    """A row for each video that can be searched, then one for each window and scene; and where their vectors are."""
     names: dict[str, list[str]] = {}
     for video in searcher.dataset.videos:
         names.setdefault(video.key, []).append(video.name)
     rows, blocks = [], []
     for kind in RANKED:
         for segment in searcher.index.segments:
-            owners, starts = segment.owners(kind).tolist(), segment.tensors["window.times"].tolist()
+            owners = segment.owners(kind).tolist()
+            spans = [None] * len(owners) if kind == "whole" else segment.spans(kind).round(3).tolist()
             if found := [(row, name) for row, owner in enumerate(owners) for name in names[segment.keys[owner]]]:
                 blocks.append((segment.embedding(kind), torch.tensor([row for row, _ in found])))
-            rows += [
-                {"video": name, "window": None if kind == "whole" else [starts[row], starts[row] + WINDOW_SECONDS]}
-                for row, name in found
-            ]
+            rows += [{"video": name, "window": spans[row]} for row, name in found]
     return rows, blocks
 
 
@@ -81,6 +80,7 @@ def _write(folder: Path, name: str, count: int, parts: Iterable[tuple[Tensor, Em
             for stem, tensor in tensors.items()
         ]
         for file, tensor in zip(files, tensors.values(), strict=True):
-            file[start : start + len(tensor)] = tensor.cpu().numpy()
+            # A scene has fewer frames than the file has room for.
+            file[start : start + len(tensor), : tensor.shape[1]] = tensor.cpu().numpy()
         start += len(vectors)
     return files[0].shape[1] if files else 0

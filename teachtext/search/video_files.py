@@ -1,12 +1,12 @@
 """The file that has a video's key, if there is one. A name alone never counts, since any file can take it."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from teachtext.base.errors import TeachTextError
 from teachtext.base.fingerprints import Fingerprint, Stamp, has_stamp, hashes_of, stamp_of
@@ -65,6 +65,11 @@ class VideoFiles:
             names.setdefault(video.key, []).append(video.name)
         return names
 
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        """Each video's key, by its name."""
+        return {video.name: video.key for video in self.dataset.videos}
+
     def find(self, key: str) -> VideoFile:
         """Any of the dataset's files that has this key now."""
         if key not in self.names:
@@ -80,13 +85,14 @@ class VideoFiles:
             "Run extract again or, if the folder moved, pass --videos."
         )
 
-    def mark_stale(self, results: list[dict[str, Any]]) -> None:
-        """Replace each result's "key" with "stale": whether its file is gone, out of reach or no longer the same."""
-        videos = {(result["video"], result["key"]) for result in results}
-        stale = {name for name, key in videos if self.dataset.locate(name) and not self._named(name, key)}
-        for result in results:
-            del result["key"]
-            result["stale"] = result["video"] in stale
+    def is_stale(self, name: str, key: str) -> bool:
+        """Whether a video's file is gone, out of reach or no longer the same."""
+        return bool(self.dataset.locate(name)) and not self._named(name, key)
+
+    def path(self, name: str) -> str | None:
+        """Where a video's file is, or was. None for a video that was imported without one."""
+        paths = [folder / inner for folder, inner in self._places(name)]
+        return str(next((path for path in paths if os.path.exists(path)), paths[0])) if paths else None
 
     def copy_hashes(self, memory: Path) -> None:
         """Tell another memory the hashes that this one has of the dataset's videos, so that it need not read them."""

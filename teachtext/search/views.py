@@ -1,7 +1,8 @@
-"""Embed videos from the cache in the three ways that search looks at them: whole, by window, and moment by moment."""
+"""Embed videos from the cache in the ways that search looks at them: whole, by window, and scene by scene."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,15 +14,23 @@ from teachtext.batches.rows import SPARSE_MODALITIES
 from teachtext.datasets.dataset import Clip, Video
 from teachtext.models.base import Model
 from teachtext.models.embedded import embed_videos
+from teachtext.search.moments import Scenes, spans_between
 
 # An index holds the outcome of these, so raise its format with any change.
 LONG_SECONDS = 60.0
 WINDOW_SECONDS = 15.0
 STEP_SECONDS = 5.0
-DENSE_MOMENTS = 32  # A video with more rows than this gets one moment a second at most.
+DENSE_SCENES = 32  # A video with more evenly spaced rows than this gets one scene a second at most.
 
 ROWS_IN_PART = 8192
 NO_TIMES = np.empty(0)
+
+
+class Timing(NamedTuple):
+    """The times of one expert's rows for a video, and their spans if the expert gives any."""
+
+    times: np.ndarray
+    spans: np.ndarray | None
 
 
 def embedded_parts(model: Model, loader: Loader, videos: Sequence[Video]) -> Iterator[dict[str, Tensor]]:
@@ -43,27 +52,41 @@ def window_starts(times: Sequence[np.ndarray]) -> list[float]:
     return starts[every.searchsorted(starts + WINDOW_SECONDS, "right") > every.searchsorted(starts)].tolist()
 
 
-def moment_times(times: Sequence[np.ndarray], modalities: Sequence[str]) -> list[float]:
-    """Frames mark the moments where there are any; words and faces only where there is nothing else."""
-    moments: list[float] = []
-    for modality, expert_times in sorted(zip(modalities, times, strict=True), key=lambda pair: pair[0] != "picture"):
-        if len(expert_times) and len(moments) < (1 if modality in SPARSE_MODALITIES else 2):
-            moments = sorted(set(expert_times.tolist()))
-    return moments if len(moments) <= DENSE_MOMENTS else list({int(time): time for time in moments}.values())
+def scenes_of(timings: Sequence[Timing], modalities: Sequence[str]) -> tuple[Scenes, bool]:
+    """A video's scenes, and whether they are ranked one by one, as those of a long video are.
+
+    Frames mark the scenes where there are any; words and faces only where there is nothing else.
+    """
+    times, spans = NO_TIMES, None
+    for modality, timing in sorted(zip(modalities, timings, strict=True), key=lambda pair: pair[0] != "picture"):
+        if len(timing.times) and spans is None and len(times) < (1 if modality in SPARSE_MODALITIES else 2):
+            times, spans = timing
+    if spans is not None:
+        times, firsts = np.unique(times, return_index=True)
+        return Scenes(times, spans[firsts]), True
+    times = np.unique(times)
+    if len(times) > DENSE_SCENES:
+        times = np.array(list({int(time): time for time in times}.values()))
+    return Scenes(times, spans_between(times)), bool(len(times) and times[-1] > LONG_SECONDS)
 
 
 def _part(model: Model, loader: Loader, videos: Sequence[Video]) -> dict[str, Tensor]:
     keys = [video.key for video in videos]
-    times = [[NO_TIMES] * len(loader.features) for _ in videos]
+    timings = [[Timing(NO_TIMES, None)] * len(loader.features) for _ in videos]
     for expert, feature in enumerate(loader.features):
         for position, rows in feature.read(keys, mapped=True):
-            times[position][expert] = NO_TIMES if rows.times is None else rows.times
+            if rows.times is not None:
+                timings[position][expert] = Timing(rows.times, rows.spans)
     modalities = [expert.spec.modality for expert in loader.inputs.experts]
+    scenes = [scenes_of(own, modalities) for own in timings]
     tensors = {"keys": torch.frombuffer(bytearray.fromhex("".join(keys)), dtype=torch.uint8).view(-1, KEY_BYTES)}
     tensors |= _embed(model, loader, "whole", [Clip(video) for video in videos])
+    spans = [own.spans for own, ranked in scenes if ranked]
+    tensors["scene.spans"] = torch.tensor(np.concatenate([np.empty((0, 2)), *spans]), dtype=torch.float32)
     for kind, length, starts in (
-        ("window", WINDOW_SECONDS, [window_starts(video_times) for video_times in times]),
-        ("moment", 0.0, [moment_times(video_times, modalities) for video_times in times]),
+        ("window", WINDOW_SECONDS, [window_starts([timing.times for timing in own]) for own in timings]),
+        ("scene", 0.0, [own.times.tolist() if ranked else [] for own, ranked in scenes]),
+        ("moment", 0.0, [[] if ranked else own.times.tolist() for own, ranked in scenes]),
     ):
         clips = [Clip(video, at, at + length) for video, ats in zip(videos, starts, strict=True) for at in ats]
         tensors[f"{kind}.counts"] = torch.tensor([len(ats) for ats in starts])
@@ -77,8 +100,10 @@ def _embed(model: Model, loader: Loader, kind: str, clips: Sequence[Clip]) -> di
     if not clips:
         return {}
     embedding = embed_videos(model, loader.experts(clips), replace(loader.memory, resident=False))
-    if kind == "moment":  # Moments only choose a time, and each has one frame, so they are kept small.
-        embedding = tuple((part[:, :1] if model.per_frame and part.ndim == 3 else part).half() for part in embedding)
+    if kind in ("scene", "moment") and model.per_frame:  # Each has one frame.
+        embedding = tuple(part[:, :1].contiguous() if part.ndim == 3 else part for part in embedding)
+    if kind == "moment":  # These only choose a time.
+        embedding = tuple(part.half() for part in embedding)
     return {f"{kind}.{index}": tensor for index, tensor in enumerate(embedding)}
 
 

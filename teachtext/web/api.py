@@ -6,7 +6,7 @@ from flask import Flask, abort, request, url_for
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
-from teachtext.search.queries import checked_query
+from teachtext.search.queries import Options, checked_query
 from teachtext.web import parameters
 from teachtext.web.shelf import Shelf
 
@@ -42,16 +42,19 @@ class Api:
             raise InputError(f"top is {top[:20]!r}. Ask for 1 to {MOST_RESULTS} results.")
         with self.shelf.searching:
             run = self._run()
-            searcher = self.shelf.library.searcher(run)
-            (answer,) = searcher.search([query], int(top), parameters.switch("qb_norm"), parameters.switch("windows"))
-        captions = {caption.video: caption.text for caption in reversed(searcher.dataset.captions)}
-        for result in answer["results"]:
-            key = result["key"]
-            result["caption"] = captions.get(result["video"])
-            result["thumbnail"] = url_for("thumbnail", key=key, time=result["time"])
-            result["playback"] = url_for("video", key=key)
-        self.shelf.files().mark_stale(answer["results"])
-        return {**answer, "run": run, "left_out": len(searcher.index.left_out)}
+            library = self.shelf.library
+            options = Options(top=int(top), qb_norm=parameters.switch("qb_norm"), windows=parameters.switch("windows"))
+            (answer,) = library.search(run, [query], options)
+        results = [
+            {
+                **result,
+                "caption": library.caption(result["video"]),
+                "thumbnail": url_for("thumbnail", key=result["key"], time=result["time"]),
+                "playback": url_for("video", key=result["key"]),
+            }
+            for result in answer["results"]
+        ]
+        return {**answer, "results": results, "run": run, "left_out": len(answer["left_out"])}
 
     def _run(self) -> str | None:
         runs = self.shelf.runs()

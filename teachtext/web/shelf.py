@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teachtext.base.errors import TeachTextError
+from teachtext.search.queries import Options
 from teachtext.search.video_files import VideoFiles
 
 if TYPE_CHECKING:
@@ -37,7 +38,6 @@ class Shelf:
     # Two threads must not load a model or use a tokenizer at once.
     searching: threading.Lock = field(default_factory=threading.Lock)
     _library: "Library | None" = None
-    _files: VideoFiles | None = None
     _obstacle: str = ""
 
     @property
@@ -62,16 +62,14 @@ class Shelf:
         return [*self.chosen] or self.library.runs()
 
     def files(self) -> VideoFiles:
-        dataset, files = self.library.dataset(), self._files
-        if files is None or files.dataset is not dataset:
-            files = self._files = VideoFiles(dataset, self.library.fingerprints, self.videos)
-        return files
+        return self.library.files()
 
     def load(self) -> None:
         """Open the library and load its models, so that the first search is quick."""
         library = self.open_library()
+        library.videos = self.videos
         for run in reversed([*self.chosen] or library.runs()[:1]):
-            library.searcher(run).retriever.encode_text("ready")
+            library.search(run, ["ready"], Options(top=1))
         self._library = library
 
     @contextmanager

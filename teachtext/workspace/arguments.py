@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import date
 from operator import or_
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Union, get_args, get_origin
@@ -117,9 +118,11 @@ def _checking(method: Callable) -> Callable:
 
 
 def _plain(value: Any) -> Any:
-    """With paths as text, and with lists in place of arrays and other collections."""
+    """With paths and days as text, and with lists in place of arrays and other collections."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, date):
+        return date.isoformat(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -140,6 +143,6 @@ def _plain_type(kind: Any) -> Any:
         return list[_plain_type(parts[0])]  # type: ignore[misc]
     if origin is Mapping:
         return dict[parts[0], _plain_type(parts[1])]  # type: ignore[misc,valid-type]
-    if origin is os.PathLike:
+    if origin is os.PathLike or kind is date:
         return str
     return Any if origin is Callable else kind

@@ -14,6 +14,7 @@ from teachtext.base.spreadsheets import csv_text
 from teachtext.cluster.compute import Compute
 from teachtext.cluster.spread import spreader
 from teachtext.experiments.sweep import read_sweep
+from teachtext.models import ZERO_SHOT
 from teachtext.models.features import Features
 from teachtext.report.table import too_few_videos
 from teachtext.workspace.arguments import ComputeOptions, DistillOptions, Location, Names, TrainOptions
@@ -82,7 +83,8 @@ class Experiments(Base):
     ) -> list[EvaluationResult]:
         """Score runs: each on its dataset as it was when training began, or on the named one as it is now.
 
-        A name that `seeds` was given stands for all its runs. `ranks` is a CSV file to write each query's rank to.
+        A name that `seeds` was given stands for all its runs, and a dataset's for the scorer of its plain search.
+        `ranks` is a CSV file to write each query's rank to.
         """
         names = self._run_names(runs)
         baseline = self.runs.seeds(against) if against else []
@@ -133,24 +135,29 @@ class Experiments(Base):
         self, names: Sequence[str], dataset: str | None, split: str, device: str, qb_norm: bool = True
     ) -> "tuple[list[Evaluation], list[Evaluator]]":
         """An evaluation for each distinct run, and an evaluator for each state of a dataset that they used."""
-        runs = [self.runs.finished(name) for name in dict.fromkeys(names)]
+        runs = {name: None if self._is_dataset(name) else self.runs.finished(name) for name in names}
         from teachtext.experiments.evaluation import Evaluator
 
         evaluations, evaluators = [], {}
-        for run in runs:
-            name = dataset or run.dataset
+        for given, run in runs.items():
+            name = dataset or run.dataset if run else given
             current = self.datasets.current(name)
-            snapshot = run.snapshot if run.reads_captions and not dataset else current
+            snapshot = run.snapshot if run and run.reads_captions and not dataset else current
             if (name, snapshot) not in evaluators:
                 if snapshot != current:
                     log.warning(
-                        f"{run.name} is scored on {name} as it was when the run began. "
+                        f"{given} is scored on {name} as it was when the run began. "
                         f"For its present state, pass --dataset {name}."
                     )
                 data = self._load(name) if snapshot == current else self.datasets.load(name, snapshot)
                 evaluators[name, snapshot] = Evaluator(data, split, self.datasets, self.cache, self._memory(device))
-            evaluations.append(evaluators[name, snapshot].run(run, qb_norm))
+            evaluator = evaluators[name, snapshot]
+            evaluations.append(evaluator.run(run, qb_norm) if run else evaluator.untrained(qb_norm))
         return evaluations, list(evaluators.values())
+
+    def _is_dataset(self, name: str) -> bool:
+        """A run's name wins over a dataset's."""
+        return not self.runs.has(name) and self.datasets.has(name)
 
     def _zero_shot(self, evaluator: "Evaluator") -> dict[str, Any] | None:
         """The result of the dataset's aligned pair, if it has one that covers the split."""
@@ -159,7 +166,7 @@ class Experiments(Base):
         name = evaluator.dataset.name
         try:
             features = Features(name, self.datasets.pins(name), self.cache)
-            return evaluator.score(Retriever.zero_shot(features, evaluator.memory)).summary()
+            return evaluator.score(Retriever.untrained(features, evaluator.memory, ZERO_SHOT)).summary()
         except (MissingFeaturesError, InputError):
             return None
 

@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 class OwnCode(Base):
     @explain_gpu_memory()
     def retriever(self, name: str, *, device: str = "auto") -> "Retriever":
-        """A finished run's model or, for a dataset's name, its zero-shot scorer."""
+        """A finished run's model or, for a dataset's name, the untrained scorer of its plain search."""
         from teachtext.experiments.evaluation import retriever_of
         from teachtext.retriever import Retriever
 
         if self.runs.has(name) or not self.datasets.has(name):
             return retriever_of(self.runs.finished(name), self.cache, self._memory(device))
-        return Retriever.zero_shot(Features(name, self.datasets.pins(name), self.cache), self._memory(device))
+        features = Features(name, self.datasets.pins(name), self.cache)
+        return Retriever.untrained(features, self._memory(device)).with_bank(self._load(name))
 
     def torch_dataset(
         self,

@@ -3,27 +3,42 @@
 import logging
 import os
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict, Unpack, overload
 
 from teachtext.base.devices import announce_device, choose_device, explain_gpu_memory
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import user_path
-from teachtext.base.results import BundleExport, FeatureExport, TranscriptExport
+from teachtext.base.results import Answer, BundleExport, FeatureExport, SearchResult, TranscriptExport
 from teachtext.datasets.dataset import Dataset
-from teachtext.search.queries import checked_query
-from teachtext.search.video_files import VideoFiles
-from teachtext.workspace.arguments import Location
-from teachtext.workspace.base import Base
+from teachtext.search.queries import PICTURES, Options, checked_query
+from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.base import Base, split_names
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from teachtext.search.library import DatasetLibrary, Library
+    from teachtext.search.dataset_library import DatasetLibrary
+    from teachtext.search.library import Library
 
 log = logging.getLogger(__name__)
 
 Queries = str | Sequence[str]
+
+
+class SearchOptions(TypedDict, total=False):
+    run: str | None
+    top: int
+    only: Names
+    in_: Location | Sequence[Location] | None
+    after: str | date | None
+    before: str | date | None
+    like: Location | None
+    cut: Location | None
+    qb_norm: bool
+    windows: bool
+    device: str
 
 
 class Searching(Base):
@@ -31,33 +46,62 @@ class Searching(Base):
 
     _last_library: "tuple[tuple, Library] | None" = None
 
+    @overload
+    def search(  # type: ignore[overload-overlap]
+        self, dataset: Location, query: str | None = None, **options: Unpack[SearchOptions]
+    ) -> list[SearchResult]: ...
+
+    @overload
+    def search(self, dataset: Location, query: Sequence[str], **options: Unpack[SearchOptions]) -> list[Answer]: ...
+
     @explain_gpu_memory()
-    def search(
+    def search(  # type: ignore[misc]
         self,
         dataset: Location,
-        query: Queries,
+        query: Queries | None = None,
         *,
         run: str | None = None,
         top: int = 10,
+        only: Names = None,
+        in_: Location | Sequence[Location] | None = None,
+        after: str | date | None = None,
+        before: str | date | None = None,
+        like: Location | None = None,
+        cut: Location | None = None,
         qb_norm: bool = True,
         windows: bool = True,
         device: str = "auto",
-    ) -> list[dict[str, Any]]:
-        """The videos that match a sentence best; zero-shot without `run`. A second call reuses the loaded model.
+    ) -> list[SearchResult] | list[Answer]:
+        """The videos that match a sentence best, or that look most `like` a file. Models stay loaded between calls.
 
-        For a list of sentences: each one's "query", "results" and the weights of the "experts".
+        For a list of sentences: an answer for each, with its "query" and "results".
         """
-        queries = _checked(query)
-        if not isinstance(top, int) or top < 1:
-            raise InputError(f"--top is {top!r}. Ask for at least 1 result.")
-        library = self._library(dataset, device, run)
-        searcher = library.searcher(run or None)
-        answers = list(searcher.search(queries, top, qb_norm, windows))
+        places = [in_] if isinstance(in_, str | os.PathLike) else in_ or []
+        options = Options(
+            top=top,
+            qb_norm=qb_norm,
+            windows=windows,
+            only=split_names(only),
+            within=[os.fspath(place) for place in places],
+            after=after,
+            before=before,
+        )
+        if query is not None and like is None:
+            queries = _checked(query)
+            library = self._library(dataset, device, run)
+            answers = library.search(run or None, queries, options)
+        else:
+            example = _example(query, like, options)
+            library = self._library(dataset, device, run)
+            answers = [library.like_file(run or None, example, options)]
         results = [result for answer in answers for result in answer["results"]]
-        VideoFiles(searcher.dataset, library.fingerprints).mark_stale(results)
         if stale := sorted({result["video"] for result in results if result["stale"]}):
-            _warn_of_stale(stale, searcher.dataset, bundled=bool(self._bundle(dataset)))
-        return answers[0]["results"] if isinstance(query, str) else answers
+            _warn_of_stale(stale, library.dataset(), bundled=bool(self._bundle(dataset)))
+        if cut is not None:
+            from teachtext.search.cuts import save_moments
+
+            save_moments(results, library.files(), user_path(cut))
+        return results if query is None or isinstance(query, str) else answers
 
     @explain_gpu_memory()
     def text_vectors(
@@ -81,7 +125,7 @@ class Searching(Base):
         offline: bool = False,
         device: str = "auto",
     ) -> BundleExport | FeatureExport | TranscriptExport:
-        """Write a run's bundle and vectors, or those of a dataset's zero-shot scorer, to a new folder.
+        """Write a run's bundle and vectors, or those of a dataset's untrained scorer, to a new folder.
 
         With `feature`, such as "experts/siglip", write that feature of a dataset as HDF5 or .npy files instead.
         `transcripts`, in place of `to`, is a new folder for a dataset's subtitles or speech as WebVTT.
@@ -118,7 +162,7 @@ class Searching(Base):
         library = self._dataset_library(dataset or (run.dataset if run else name), device)
         from teachtext.search.bundle import write_bundle
 
-        return write_bundle(target, library.tidy_searcher(run.name if run else None), sentences, offline)
+        return write_bundle(target, library, library.tidy_searcher(run.name if run else None), sentences, offline)
 
     def _library(self, dataset: Location, device: str, run: str | None) -> "Library":
         bundle = self._bundle(dataset)
@@ -128,7 +172,7 @@ class Searching(Base):
                 self.datasets.current(str(dataset))
                 if run:
                     self.runs.finished(run)
-            from teachtext.search.library import BundleLibrary
+            from teachtext.search.bundle import BundleLibrary
 
             announce_device(choose_device(device))
             library = (
@@ -139,7 +183,7 @@ class Searching(Base):
 
     def _dataset_library(self, name: str, device: str) -> "DatasetLibrary":
         self.datasets.current(name)
-        from teachtext.search.library import DatasetLibrary
+        from teachtext.search.dataset_library import DatasetLibrary
 
         return DatasetLibrary(name, self._load, self.datasets, self.runs, self.cache, self._memory(device))
 
@@ -172,6 +216,16 @@ def _warn_of_stale(names: list[str], dataset: Dataset, bundled: bool) -> None:
         log.warning(
             "Deleted or changed since they were encoded: %s. To search them as they are, %s", some(changed), remedy
         )
+
+
+def _example(query: Queries | None, like: Location | None, options: Options) -> Path:
+    if like is None or query is not None:
+        raise InputError("Give either a sentence to search for, or --like and a picture or a clip.")
+    if options.only and PICTURES not in options.only:
+        raise InputError("--like compares pictures. Leave out --only.")
+    if not user_path(like).is_file():
+        raise InputError(f"There is no file {like}. Give --like the path of a picture or a clip.")
+    return user_path(like)
 
 
 def _checked(query: Queries) -> list[str]:

@@ -33,7 +33,7 @@ def stored(workspace):
 
 
 def everything(workspace, query="w1 w2", **options):
-    return scores(workspace.search("d", query, top=1000, **options))
+    return scores(workspace.search("d", query, top=1000, only="pictures", **options))
 
 
 @pytest.mark.parametrize(("model", "options"), MODELS)
@@ -46,7 +46,7 @@ def test_search_ranks_each_caption_as_evaluate_does_with_and_without_qb_norm(
     for qb_norm in (True, False):
         ((evaluation,), _) = workspace._evaluations([run], None, "test", "cpu", qb_norm)
         clips, captions, expected = zip(*evaluation.queries(), strict=True)
-        answers = workspace.search("tested", captions, run=run, top=100, qb_norm=qb_norm)
+        answers = workspace.search("tested", captions, run=run, top=100, qb_norm=qb_norm, only="pictures")
         ranks = [
             list(scores(own["results"])).index(clip.video.name) + 1 for own, clip in zip(answers, clips, strict=True)
         ]
@@ -93,7 +93,7 @@ def test_a_warm_search_loads_no_snapshot_no_feature_and_no_model(workspace, worl
     world.put("broken.mp4", None)
     run = world.train()
     first = [everything(workspace, run=own) for own in (run, None)]
-    for owner, name in ((Catalog, "load"), (Cache, "open"), (Retriever, "open"), (Retriever, "zero_shot")):
+    for owner, name in ((Catalog, "load"), (Cache, "open"), (Retriever, "open"), (Retriever, "untrained")):
         monkeypatch.setattr(owner, name, None)
     assert [everything(workspace, run=own) for own in (run, None)] == first
 
@@ -182,7 +182,7 @@ def test_searches_at_once_agree_and_leave_each_video_stored_once(workspace, worl
     expected = everything(workspace)
     assert len(expected) == len(world.videos)
     assert all(own == pytest.approx(expected, abs=1e-6) for own in found)
-    assert len(workspace._library("d", "auto", None).searcher(None).names) <= len(world.videos) / (1 - index.SLACK)
+    assert len(workspace._library("d", "auto", None).searcher(None).columns.keys) <= len(world.videos) / (1 - index.SLACK)
 
 
 def test_a_killed_search_keeps_its_finished_segments(workspace, world, embedded):

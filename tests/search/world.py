@@ -9,7 +9,7 @@ from teachtext.base.files import text_key, write_record
 from teachtext.datasets.dataset import Caption, Dataset, Video
 from teachtext.embeddings.registry import load_text_encoder
 from teachtext.embeddings.words import WordEncoder
-from teachtext.evaluate.qbnorm import Bank
+from teachtext.evaluate.hubness import Bank
 from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
 

@@ -1,7 +1,8 @@
-"""QB-Norm's dynamic inverted softmax (Bogolin et al., CVPR 2022), with a bank of training captions.
+"""Some videos, the hubs, score high for many sentences. A bank of sentences shows which, so that they can be lowered.
 
-Some videos, the hubs, score high for many sentences. A query whose best video is also the best of some caption in
-the bank has each video's score lowered by how well the whole bank matches that video.
+Nearest-neighbour normalisation (Chowdhury et al., EMNLP 2024) lowers each video by a share of its best scores in the
+bank. QB-Norm's dynamic inverted softmax (Bogolin et al., CVPR 2022) lowers each by how well the whole bank matches
+it, and only for a query whose best video is also the best of some caption in the bank.
 """
 
 from collections.abc import Sequence
@@ -17,14 +18,17 @@ from teachtext.models.embedded import as_embedding, select
 
 BANK_SIZE = 4096
 BETAS = (10.0, 20.0, 50.0, 100.0)
+NEIGHBOURS = 0.02  # The share of the bank that counts as a video's nearest.
+NEIGHBOUR_WEIGHT = 0.75
+NOBODY = -1  # The owner of a sentence that describes no video.
 VIDEOS_PER_PRODUCT = 512
 
 
 class Hubness(NamedTuple):
     """What a bank says of V videos. Parts of a gallery can be measured apart and joined."""
 
-    offsets: Tensor  # (V,) logsumexp over the bank of beta * score, divided by beta.
-    best: Tensor  # (bank,) each caption's highest score.
+    offsets: Tensor  # (V,) what each is lowered by.
+    best: Tensor  # (bank,) each caption's highest score. Empty if every query is corrected.
     best_at: Tensor  # (bank,) the video that has it.
 
     @classmethod
@@ -37,22 +41,27 @@ class Hubness(NamedTuple):
 
     def normalize(self, scores: Tensor) -> Tensor:
         """(Q, V) scores, with the rows whose best video is a hub lowered. Rows no longer compare with each other."""
+        if not len(self.best):
+            return scores - self.offsets
         # By score, not by position, so that the order of identical videos decides nothing.
         return scores - self.offsets * (scores[:, self.best_at.unique()].amax(dim=1) == scores.amax(dim=1))[:, None]
 
 
 @dataclass(frozen=True)
 class Bank:
-    """A model's embeddings of training captions, the `video_ids` of their videos, and the inverse temperature."""
+    """A model's embeddings of sentences, and the `video_ids` of the videos that they describe.
+
+    `beta` is QB-Norm's inverse temperature. Without one, it corrects by nearest neighbours.
+    """
 
     texts: Embedding
     owners: Tensor
-    beta: float = 0.0
+    beta: float | None = None
 
     @classmethod
     @torch.no_grad()
     def of(cls, model: Model, training: Examples) -> Self:
-        """Up to BANK_SIZE captions, spread evenly over the clips. Its beta is still to be chosen."""
+        """Up to BANK_SIZE captions, spread evenly over the clips."""
         queries = training.queries
         count = min(len(queries.text_of), BANK_SIZE)
         chosen = torch.arange(count) * len(queries.text_of) // count
@@ -68,16 +77,25 @@ class Bank:
         return self.hubness_at([self.beta], model, videos, ids)[0]
 
     @torch.no_grad()
-    def hubness_at(self, betas: Sequence[float], model: Model, videos: Embedding, ids: Tensor) -> list[Hubness]:
+    def hubness_at(self, betas: Sequence[float | None], model: Model, videos: Embedding, ids: Tensor) -> list[Hubness]:
         """For each beta. The bank is scored once."""
         parts, device = [], self.owners.device
         for own_ids, *part in zip(*(tensor.split(VIDEOS_PER_PRODUCT) for tensor in (ids, *videos)), strict=True):
             scores = model.score(self.texts, tuple(tensor.to(device) for tensor in part))
             # Search covers the training videos too, and matching its own captions does not make one a hub.
             scores = scores.masked_fill(self.owners[:, None] == own_ids.to(device), -1.0)
-            best, best_at = scores.max(dim=1)
-            parts.append([Hubness((beta * scores).logsumexp(dim=0) / beta, best, best_at) for beta in betas])
+            parts.append([_qb_norm(scores, beta) if beta else _neighbours(scores) for beta in betas])
         return [Hubness.join(pieces) for pieces in zip(*parts, strict=True)]
+
+
+def _qb_norm(scores: Tensor, beta: float) -> Hubness:
+    return Hubness((beta * scores).logsumexp(dim=0) / beta, *scores.max(dim=1))
+
+
+def _neighbours(scores: Tensor) -> Hubness:
+    nearest = scores.topk(max(round(NEIGHBOURS * len(scores)), 1), dim=0).values
+    offsets = NEIGHBOUR_WEIGHT * nearest.mean(dim=0)
+    return Hubness(offsets, offsets.new_empty(0), offsets.new_empty(0, dtype=torch.long))
 
 
 def video_ids(keys: Sequence[str]) -> Tensor:

@@ -1,0 +1,91 @@
+"""One ranked list for a query, from a model's ranking and the words that were found."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from teachtext.base.kinds import kind_of
+from teachtext.base.results import Answer, SearchResult
+from teachtext.datasets.dataset import Video
+from teachtext.search.fusion import Scale, fused_moments
+from teachtext.search.queries import Options
+from teachtext.search.searcher import Ranking
+from teachtext.search.video_files import VideoFiles
+from teachtext.search.words import Hit
+
+
+@dataclass(frozen=True)
+class Answering:
+    """`chosen` holds the videos that pass the filters, or is None if all do."""
+
+    files: VideoFiles
+    chosen: Sequence[Video] | None
+    options: Options
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        if self.chosen is None:
+            return self.files.names
+        names = defaultdict(list)
+        for video in self.chosen:
+            names[video.key].append(video.name)
+        return names
+
+    def answer(self, query: str, ranking: Ranking | None, hits: Sequence[Hit]) -> Answer:
+        """`hits` come strongest first."""
+        scale = Scale()
+        if ranking and ranking.text:
+            scale = Scale(ranking.bar(len(self._names)), ranking.searcher.chance.spread)
+        found: dict[str, list[Hit]] = {}
+        for hit in hits:
+            if key := self.files.keys.get(hit.video):
+                found.setdefault(key, []).append(hit)
+        if ranking:
+            for key in ranking.best(self.options.top, None if self.chosen is None else set(self._names)):
+                found.setdefault(key, [])
+        scores = {
+            key: scale.fused(ranking.score(key) if ranking else None, own[0].strength if own else 0.0)
+            for key, own in found.items()
+        }
+        best = sorted(scores, key=lambda key: (-scores[key], min(self._names[key])))[: self.options.top]
+        results = [self._result(key, scores[key], ranking, found[key], scale) for key in best]
+        return {
+            "query": query,
+            "results": results,
+            "experts": ranking.weights() if ranking else {},
+            "nothing_matches": all(result["weak"] for result in results),
+            "left_out": self._left_out(ranking),
+        }
+
+    def _result(self, key: str, score: float, ranking: Ranking | None, hits: list[Hit], scale: Scale) -> SearchResult:
+        # Of identical files, the one to show is the one whose words were found, or else one that is still there.
+        names = sorted(self._names[key])
+        candidates = [hits[0].video] if hits else names
+        name = next((own for own in candidates if not self.files.is_stale(own, key)), candidates[0])
+        match = ranking.match(key) if ranking and key in ranking.searcher.columns.live else None
+        kind, hits = kind_of(name), [hit for hit in hits if hit.video == name]
+        if kind == "photo":
+            hits = [hit._replace(start=None, end=None) for hit in hits]
+            match = match._replace(moments=[]) if match else None
+        moments = fused_moments(match, hits, scale)
+        moments[0]["score"] = score
+        corrected = ranking and ranking.text and self.options.qb_norm
+        return {
+            "video": name,
+            "path": self.files.path(name),
+            "kind": kind,
+            "key": key,
+            "score": score,
+            "weak": score < scale.bar and not (ranking and ranking.text is None),
+            "time": moments[0]["time"],
+            "window": match.window if match else None,
+            "qb_norm": ranking.searcher.retriever.beta if ranking and corrected else None,
+            "plain_score": match.plain_score if match else None,
+            "stale": self.files.is_stale(name, key),
+            "copies": [own for own in names if own != name],
+            "moments": moments,
+        }
+
+    def _left_out(self, ranking: Ranking | None) -> list[str]:
+        return ranking.searcher.index.left_out if ranking else []

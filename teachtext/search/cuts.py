@@ -1,0 +1,41 @@
+"""Save the moments of search results as files."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from teachtext.base.errors import TeachTextError
+from teachtext.base.progress import progress_bar
+from teachtext.base.results import FoundMoment, SearchResult
+from teachtext.media.cut import cut, cut_suffix
+from teachtext.search.video_files import VideoFiles
+
+log = logging.getLogger(__name__)
+
+STEM_BYTES = 150
+
+
+def save_moments(results: Sequence[SearchResult], files: VideoFiles, folder: Path) -> None:
+    """Give each moment the path of its "cut". One that cannot be cut is reported, and has none."""
+    folder.mkdir(parents=True, exist_ok=True)
+    moments = [(result, moment) for result in results for moment in result["moments"]]
+    with progress_bar("cutting", len(moments), "moment") as bar:
+        for result, moment in moments:
+            target = folder / cut_name(result, moment)
+            try:
+                if not target.exists():  # Its name says what it holds, so an earlier search has saved the same.
+                    with files.find(result["key"]).reading() as path:
+                        cut(path, moment["start"] or 0.0, moment["end"] or math.inf, target)
+                moment["cut"] = str(target)
+            except TeachTextError as error:
+                log.warning("%s is not cut. %s", result["video"], error)
+            bar.update()
+
+
+def cut_name(result: SearchResult, moment: FoundMoment) -> str:
+    """Such as talk_300.0-310.0_a1b2c3d4.mp4. The key tells files of one name apart."""
+    name = PurePosixPath(result["video"])
+    stem = name.stem.encode(errors="replace")[:STEM_BYTES].decode(errors="ignore")
+    times = "" if moment["start"] is None else f"_{moment['start']:.1f}-{moment['end']:.1f}"
+    return f"{stem}{times}_{result['key'][:8]}{cut_suffix(Path(name))}"

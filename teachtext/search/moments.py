@@ -1,0 +1,85 @@
+"""Join a video's scenes into moments: stretches that match a query, each with a start and an end."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_MOMENTS = 10
+WHOLE_SECONDS = 20.0  # A video no longer than this is one moment.
+# As shares of the way from a typical score up to a peak.
+SAME_MOMENT = 0.7
+ANOTHER_MOMENT = 0.65
+
+
+class Scenes(NamedTuple):
+    """A video's (T,) times and their (T, 2) starts and ends, in seconds and in order."""
+
+    times: np.ndarray
+    spans: np.ndarray
+
+
+class Window(NamedTuple):
+    start: float
+    end: float
+    score: float
+
+
+class Moment(NamedTuple):
+    """`time` is that of its best scene. `behind` is how far it scores below the video's best moment."""
+
+    start: float
+    end: float
+    time: float
+    behind: float
+
+
+def spans_between(times: np.ndarray) -> np.ndarray:
+    """For rows that were taken at even times: each stands for the time up to half way to its neighbours."""
+    if not len(times):
+        return np.empty((0, 2))
+    last_gap = times[-1] - times[-2] if len(times) > 1 else 2 * times[0]
+    edges = np.concatenate([[0.0], (times[:-1] + times[1:]) / 2, [times[-1] + last_gap / 2]])
+    return np.column_stack([edges[:-1], edges[1:]])
+
+
+def find_moments(scenes: Scenes, scores: np.ndarray, windows: Sequence[Window], typical: float) -> list[Moment]:
+    """Best first. A moment grows from a peak over the neighbouring scenes that score nearly as well.
+
+    A window lends its score to its best scene, if that is higher. `typical` is the score of what does not match.
+    """
+    if not len(scores):
+        return []
+    if scenes.spans[-1, 1] <= WHOLE_SECONDS:
+        return [Moment(0.0, float(scenes.spans[-1, 1]), float(scenes.times[scores.argmax()]), 0.0)]
+    peaks = scores.copy()
+    for window in windows:
+        first, end = scenes.times.searchsorted([window.start - 1e-6, window.end + 1e-6])
+        if end > first:
+            best = first + scores[first:end].argmax()
+            peaks[best] = max(peaks[best], window.score)
+    typical = min(typical, float(np.median(scores)))
+    top, taken = peaks.max(), np.zeros(len(scores), bool)
+    moments: list[Moment] = []
+    for peak in np.argsort(-peaks, kind="stable"):
+        if len(moments) == MOST_MOMENTS or peaks[peak] < typical + ANOTHER_MOMENT * (top - typical):
+            break
+        if taken[peak]:
+            continue
+        alike = ~taken & (scores >= typical + SAME_MOMENT * (scores[peak] - typical))
+        first, last = _run_around(peak, alike)
+        # What is left at the edge of a better moment belongs to it, and is not another.
+        if not taken[max(first - 1, 0) : last + 2].any():
+            start, end = scenes.spans[first, 0], scenes.spans[last, 1]
+            moments.append(Moment(float(start), float(end), float(scenes.times[peak]), float(top - peaks[peak])))
+        taken[first : last + 1] = True
+    return moments
+
+
+def _run_around(position: int, alike: np.ndarray) -> tuple[int, int]:
+    first = last = position
+    while first > 0 and alike[first - 1]:
+        first -= 1
+    while last + 1 < len(alike) and alike[last + 1]:
+        last += 1
+    return first, last
