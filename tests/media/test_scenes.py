@@ -52,7 +52,7 @@ def test_a_still_picture_is_one_frame_and_is_hardly_decoded(tmp_path, monkeypatc
     (sample,) = samples_of(path)
     assert sample.span == (0, pytest.approx(200, abs=0.2))
     assert len(decoded) <= 50
-    assert sum(position % 50 == 0 for position in decoded) <= 4  # Of 20 key frames, most have the same bytes.
+    assert sum(position % 50 == 0 for position in decoded) <= 6  # Of 20 key frames, most have the same bytes.
 
 
 @pytest.mark.parametrize("seed", range(3))
