@@ -31,6 +31,7 @@ def benchmarks(videos, captions, random_weights):
         ["video_extraction", *weights, "--count", counts[1], "--height", 1080],
         ["search", "zero-shot"],
         ["search", "aligned"],
+        ["words", "speed"],
         ["scale"],
         ["memory"],
         *([] if random_weights else [["commands"]]),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import torch
 import wordfreq
 
 from benchmarks.timing import record
@@ -60,7 +61,7 @@ def accuracy(dataset, workspace):
 
 
 def first_video(workspace, dataset, query, sources):
-    results = workspace.search(dataset, query, top=1, only=sources)["results"]
+    results = workspace.search(dataset, query, top=1, only=sources)
     return results[0]["video"] if results else None
 
 
@@ -68,6 +69,7 @@ def first_video(workspace, dataset, query, sources):
 @click.option("--hours", default=1000, show_default=True)
 def speed(hours):
     """CPU seconds to build, open and search an index of synthetic transcripts, beside a scan of their text."""
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as root:
         cache, folder = Cache(Path(root)), Path(root) / "words"
         dataset, lines = synthetic_talks(cache, hours)
@@ -80,14 +82,7 @@ def speed(hours):
         for kind, queries in (("quoted", [f'"{phrase}"' for phrase in phrases]), ("plain", phrases)):
             first, *rest = (cpu_timed(index.match, [query], SOURCES, None, 100)[0] for query in queries)
             median = statistics.median(rest)
-            record(
-                f"a {kind} phrase",
-                seconds=median,
-                first=first,
-                slowest=max(rest),
-                baseline="a scan",
-                ratio=scan / median,
-            )
+            record(f"a {kind} phrase", seconds=median, first=first, slowest=max(rest), scan_seconds=scan)
 
 
 def synthetic_talks(cache, hours):

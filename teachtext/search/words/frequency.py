@@ -27,6 +27,8 @@ def languages_of(texts: Sequence[str]) -> set[str]:
     """The languages of the texts that have enough common words to tell."""
     found = set()
     for text in texts:
+        if len(text.split()) < MIN_COMMON_WORDS:  # Such as paths. They need not wait for every language to load.
+            continue
         votes: Counter[str] = Counter()
         common = [_common_words()[word] for word in set(words(text)) if word in _common_words()]
         for bands in common:

@@ -2,10 +2,12 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import regex
 
+CACHED_CHUNKS = 1 << 16  # A chunk is what lies between two spaces.
 # In scripts without spaces each character is a word. Korean is among them, since its particles join their nouns.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
@@ -28,16 +30,12 @@ def fold(word: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    return [folded for word in _written_words(text) if (folded := fold(word))]
+    return [word for chunk in text.split() for word in _words(chunk)]
 
 
 def parts(text: str) -> list[str]:
     """The words, cut at camelCase, digits and apostrophes too."""
-    found = []
-    for word in _written_words(text):
-        is_plain = word.isalpha() and word[1:].islower()
-        found += [word] if is_plain else _INSIDE_WORD.split(word)
-    return [folded for part in found if (folded := fold(part))]
+    return [part for chunk in text.split() for part in _parts(chunk)]
 
 
 def is_unspaced(word: str) -> bool:
@@ -79,6 +77,17 @@ class Passage:
                 return True
             start = self._letters.find(letters, start + 1)
         return False
+
+
+@lru_cache(CACHED_CHUNKS)
+def _words(chunk: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(fold, _written_words(chunk))))
+
+
+@lru_cache(CACHED_CHUNKS)
+def _parts(chunk: str) -> tuple[str, ...]:
+    cut = (part for word in _written_words(chunk) for part in _INSIDE_WORD.split(word))
+    return tuple(filter(None, map(fold, cut)))
 
 
 def _written_words(text: str) -> list[str]:
