@@ -29,6 +29,7 @@ def benchmarks(videos, captions, random_weights):
         ["text_extraction", *weights, "--count", 50_000 if gpu else 2000, *captions],
         ["video_extraction", *weights, "--count", counts[0], *videos],
         ["video_extraction", *weights, "--count", counts[1], "--height", 1080],
+        ["scenes"],
         ["search", "zero-shot"],
         ["search", "aligned"],
         ["words", "speed"],

@@ -117,6 +117,9 @@ class ExtractedSubtitles(TypedDict):
 
 
 class ExtractResult(TypedDict):
+    dataset: str
+    files: dict[str, int]
+    excluded: dict[str, int]
     features: dict[str, ExtractedFeature]
     failures: list[ExtractFailure]
     missing_videos: list[str]

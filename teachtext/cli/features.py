@@ -21,6 +21,8 @@ def _exit_status(result: dict[str, Any]) -> int:
 @click.argument("dataset")
 @click.option("--videos", metavar="DIR", multiple=True, help="A folder of videos to add, or where one has moved to.")
 @click.option("--remove-videos", metavar="DIR", multiple=True, help="A folder whose videos leave the dataset.")
+@click.option("--exclude", metavar="PATTERN", multiple=True, help="Files or folders to leave out, such as '*.jpg'.")
+@click.option("--remove-exclude", metavar="PATTERN", multiple=True, help="Stop leaving out what this pattern names.")
 @captions_option
 @click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
@@ -41,7 +43,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Encode a dataset's videos and captions into the cache.
 
-    Only what the cache lacks is computed. A known dataset remembers its folders, captions file and encoders.
+    Only what the cache lacks is computed. A known dataset remembers its folders, excludes, captions and encoders.
     Exits with status 3 if some videos failed; everything else is kept.
     """
     return workspace.extract(dataset, **options)

@@ -41,12 +41,36 @@ def show_splits(splits: dict[str, dict[str, int]]) -> list[str]:
     return [table(["split", "videos", "from"], rows)]
 
 
+def show_indexed(result: dict[str, Any]) -> str:
+    """For someone who only searches: the files, and a plain line for each encoder."""
+    nouns = {"videos": "video", "photos": "photo", "audio": "audio file"}
+    files = [f"{count} {nouns[kind]}{'' if count == 1 else 's'}" for kind, count in result["files"].items() if count]
+    lines = [f"{result['dataset']}: {', '.join(files)}"]
+    words = {
+        "to_compute": "to index",
+        "computed": "indexed now",
+        "cached": "indexed before",
+        "absent": "with nothing to index",
+        "failed": "failed",
+    }
+    for label, counts in result["features"].items():
+        if label.startswith("experts/"):
+            states = [f"{counts[state]} {phrase}" for state, phrase in words.items() if counts.get(state)]
+            lines.append(printable(f"  {label.removeprefix('experts/')}: {', '.join(states)}"))
+    return "\n".join(lines)
+
+
 def show_extraction(result: dict[str, Any]) -> str:
-    header = ["feature", *(name.replace("_", " ") for name in next(iter(result["features"].values()), ()))]
-    rows = [[label, *counts.values()] for label, counts in result["features"].items()]
-    parts = [table(header, rows), *show_splits(result["splits"])]
+    splits = show_splits(result["splits"])
+    if result["splits"] and not splits:
+        parts = [show_indexed(result)]
+    else:
+        header = ["feature", *(name.replace("_", " ") for name in next(iter(result["features"].values()), ()))]
+        parts = [table(header, [[label, *counts.values()] for label, counts in result["features"].items()]), *splits]
+    if excluded := [printable(f"{count} by {pattern}") for pattern, count in result["excluded"].items()]:
+        parts.append(f"Excluded files: {', '.join(excluded)}")
     if skipped := [f"{kind} {count}" for kind, count in result["skipped"].items() if count]:
-        parts.append(f"Skipped files that are not videos: {', '.join(skipped)}")
+        parts.append(f"Skipped files of other kinds: {', '.join(skipped)}")
     if "subtitles" in result:
         parts.append(show_subtitles(result["subtitles"]))
     return "\n\n".join([*parts, *show_failures(result["failures"])])
@@ -62,7 +86,8 @@ def show_subtitles(subtitles: dict[str, Any]) -> str:
 
 def show_dataset(dataset: dict[str, Any]) -> str:
     splits = ", ".join(f"{count} {split}" for split, count in dataset["splits"].items())
-    lines = [f"{dataset['dataset']}: {dataset['videos']} videos ({splits}), {dataset['captions']} captions"]
+    captions = f" ({splits}), {dataset['captions']} captions" if dataset["captions"] else ", no captions"
+    lines = [f"{dataset['dataset']}: {dataset['videos']} videos{captions}"]
     if changed := dataset["changed_videos"]:
         lines.append(f"{changed} new or changed videos in its folders wait for extract, or for the rest of its shards.")
     for place in dataset["unreachable"]:
@@ -86,7 +111,10 @@ def show_status(result: dict[str, Any]) -> str:
     parts += [printable(f"{damaged['dataset']}: {damaged['error']}") for damaged in result["damaged_datasets"]]
     if result["runs"]:
         parts.append(show_runs(result["runs"]))
-    return "\n\n".join(parts) or "This workspace is empty. Start with: teachtext extract NAME --videos DIR"
+    return "\n\n".join(parts) or (
+        "This workspace is empty. If yours is in another folder, run this there or add --workspace.\n"
+        "Start with: teachtext extract NAME --videos DIR"
+    )
 
 
 def show_runs(runs: dict[str, Any] | list[dict[str, Any]]) -> str:

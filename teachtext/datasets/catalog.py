@@ -13,6 +13,7 @@ from msgspec import Meta
 from teachtext.base.errors import InputError, StorageError, some
 from teachtext.base.files import KEY, checked_name, read_record, text_key, visible, write_record
 from teachtext.datasets.dataset import Dataset, Snapshot
+from teachtext.datasets.hints import no_dataset, refuse_path
 from teachtext.datasets.history import retraced
 from teachtext.datasets.subtitles import Subtitles
 from teachtext.store.spec import Spec
@@ -201,10 +202,7 @@ class Catalog:
 
     def _current(self, name: str) -> _Current:
         if not self.has(name):
-            raise InputError(
-                f"There is no dataset {name!r} in {self.root} (datasets: {some(self.names())}). "
-                f"Make it with: teachtext extract {name} --videos DIR"
-            )
+            raise no_dataset(name, self.root.parent, self.names())
         return read_record(self._folder(name) / "current.json", "dataset", _Current, self._remedy(name))
 
     def _read(self, name: str, snapshot: str) -> Dataset:
@@ -266,7 +264,11 @@ class Catalog:
         return self._folder(name) / state / f"{text_key(label)}.json"
 
     def _folder(self, name: str) -> Path:
-        return self.root / checked_name(name, "dataset")
+        try:
+            return self.root / checked_name(name, "dataset")
+        except InputError:
+            refuse_path(name)
+            raise
 
 
 def _read_pin(path: Path, dataset: str) -> _Pin | None:

@@ -1,15 +1,14 @@
-"""List the files under a folder, and tell videos from the rest."""
+"""List the files under a folder, and tell videos, photos and audio files from the rest."""
 
 import codecs
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from teachtext.base.errors import InputError
 from teachtext.base.kinds import AUDIO, PHOTOS, VIDEOS
-from teachtext.base.kinds import kind_of as kind_of
 
 UNREAD_PHOTOS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2")
 SKIPPED_KINDS = ("photos", "audio", "others")
@@ -88,11 +87,12 @@ def stem(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(VIDEOS) else name
 
 
-def classify(folder: Path, listing: Listing) -> tuple[list[str], Counter[str]]:
-    """The videos of a listing, and how many files of each other kind it has."""
+def classify(folder: Path, files: Iterable[str], only_videos: bool = False) -> tuple[list[str], Counter[str]]:
+    """The files that can be searched, and how many of each of SKIPPED_KINDS the rest are."""
     videos, skipped = [], Counter[str]()
-    for name in listing.files:
-        if (kind := _sort_of(folder, name)) == "videos":
+    for name in files:
+        kind = _sort_of(folder, name)
+        if kind == "videos" or (not only_videos and name.lower().endswith(PHOTOS + AUDIO)):
             videos.append(name)
         else:
             skipped[kind] += 1
@@ -100,16 +100,15 @@ def classify(folder: Path, listing: Listing) -> tuple[list[str], Counter[str]]:
 
 
 def find_videos(folder: Path, skip: Collection[str] = ()) -> list[str]:
-    """The paths of the videos under a folder that a user has named, sorted."""
+    """The paths of the videos, photos and audio files under a folder that a user has named, sorted."""
     if not os.path.isdir(folder):
         raise InputError(f"{folder} is not a folder. Give --videos the folder that holds the video files.")
     listing = walk(folder, skip)
-    videos, skipped = classify(folder, listing)
+    videos, skipped = classify(folder, listing.files)
     if not videos:
         _refuse_unlisted(folder, listing)
-        others = ", ".join(f"{skipped[kind]} {kind}" for kind in SKIPPED_KINDS)
         raise InputError(
-            f"There are no videos under {folder} (other files: {others}). "
+            f"There are no videos under {folder}, and no photos or audio ({skipped.total()} other files). "
             f"Videos are files that end in {' '.join(VIDEOS)}"
         )
     return videos

@@ -1,6 +1,7 @@
 """The videos that a dataset's folders hold now, and those that are only out of reach."""
 
 import logging
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,10 @@ from pathlib import Path
 
 from teachtext.base.errors import InputError
 from teachtext.base.fingerprints import Fingerprint, fingerprint
-from teachtext.datasets.dataset import Dataset
-from teachtext.datasets.folder import classify, walk
+from teachtext.base.kinds import kind_of
+from teachtext.datasets.dataset import Dataset, video_folders
+from teachtext.datasets.excludes import Excludes
+from teachtext.datasets.folder import Listing, classify, walk
 from teachtext.datasets.subtitles import sidecars
 from teachtext.datasets.video_folders import real_path, removed_subfolders
 
@@ -32,6 +35,7 @@ class Inventory:
     away: dict[str, Path] = field(default_factory=dict)
     unlisted: dict[Path, str] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    excluded: dict[str, int] = field(default_factory=dict)  # How many files each pattern leaves out.
     mounts: list[str] = field(default_factory=list)
     sidecars: dict[str, list[str]] = field(default_factory=dict)  # Subtitle files, by their path in the folder.
     whole: bool = True  # Until every file is hashed, keys are lacking and splits may be wrong.
@@ -59,20 +63,23 @@ class Inventory:
 class Survey:
     """The names of the videos, from a walk through the folders. It reads no video until `hashed` is called.
 
-    Videos under the paths in `removed` leave even though they are out of reach.
+    `source` is what the dataset's will be. Videos under the paths in `removed` leave even if they are out of reach.
     """
 
-    def __init__(self, folders: Mapping[str, Path], before: Dataset, removed: Sequence[Path] = ()) -> None:
-        self._folders, self._before = folders, before
+    def __init__(self, source: Mapping[str, str], before: Dataset, removed: Sequence[Path] = ()) -> None:
+        self._folders, self._before = video_folders(source), before
+        self._excludes = Excludes(source)
+        self._only_videos = "benchmark" in source  # Its folder may also hold every frame as a picture.
         self._present: dict[str, list[str]] = {}
-        self._inventory = Inventory()
+        self._inventory = Inventory(excluded=dict.fromkeys(self._excludes.patterns, 0))
         known = defaultdict(list)
         for video in before.videos:
-            known[before.prefix_of(video.name)].append(video.name)
+            if not self._excludes.match(video.name):
+                known[before.prefix_of(video.name)].append(video.name)
         for prefix, folder in before.folders.items():
             if real_path(folder) in map(real_path, removed):
                 known.pop(prefix, None)  # Another folder may have taken its prefix.
-        for prefix, folder in folders.items():
+        for prefix, folder in self._folders.items():
             self._look_in(prefix, folder, known[prefix])
         self._refuse_clash()
         for start in removed_subfolders(before, removed):
@@ -108,7 +115,8 @@ class Survey:
     def _look_in(self, prefix: str, folder: Path, known: list[str]) -> None:
         inventory = self._inventory
         listing = walk(folder, skip={str(real_path(other)) for other in self._folders.values()})
-        paths, skipped = classify(folder, listing)
+        self._exclude(prefix, listing)
+        paths, skipped = classify(folder, listing.files, self._only_videos)
         beside = sidecars(paths, listing.files)
         inventory.sidecars.update({prefix + path: files for path, files in beside.items()})
         inventory.skipped += skipped - Counter(others=len({file for files in beside.values() for file in files}))
@@ -125,7 +133,8 @@ class Survey:
 
         out_of_reach = {*listing.unlisted, *listing.empty, *unmounted, *listing.broken_links}
         out_of_reach |= {f"{link}/" for link in listing.broken_links}
-        if known and not paths:
+        has_videos = any(kind_of(path) == "video" for path in paths)
+        if known and not has_videos and set(known).isdisjoint(prefix + path for path in paths):
             out_of_reach.add("")
         if out_of_reach:
             readable = set(paths) - listing.broken_links
@@ -137,6 +146,18 @@ class Survey:
                 if places := [place for place in _places_of(path) if place in out_of_reach]:
                     inventory.away[name] = folder / places[0]
         self._present[prefix] = [path for path in paths if prefix + path not in inventory.away]
+
+    def _exclude(self, prefix: str, listing: Listing) -> None:
+        kept = []
+        for path in listing.files:
+            if pattern := self._excludes.match(prefix + path):
+                self._inventory.excluded[pattern] += 1
+            else:
+                kept.append(path)
+        listing.files = kept
+        listing.unlisted = {
+            path: why for path, why in listing.unlisted.items() if not self._excludes.match(prefix + path)
+        }
 
     def _refuse_clash(self) -> None:
         for prefix, folder in self._folders.items():
@@ -154,7 +175,7 @@ class Survey:
             if name not in away:
                 raise InputError(
                     f"{start} is inside a folder of the dataset, so the next extract would find it again. "
-                    "Move it out, or start its name with a dot."
+                    f"Leave it out with: --exclude {shlex.quote(f'/{start}')}"
                 )
             del away[name]
 

@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from teachtext.base.errors import InputError, some
+from teachtext.base.kinds import kind_of
 from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import benchmark_named
 from teachtext.datasets.caption_files import Captions, announce_replaced, as_source, files_of, given_files, read_file
 from teachtext.datasets.captions import CaptionRow
 from teachtext.datasets.dataset import Caption, Dataset, Video, video_folders
+from teachtext.datasets.excludes import with_excludes
 from teachtext.datasets.folder import stem
 from teachtext.datasets.history import predecessors, with_history
 from teachtext.datasets.inventory import MOUNTS, Inventory, Survey
@@ -46,6 +48,8 @@ def scan(
     fingerprints: Path,
     *,
     remove_videos: Sequence[Path] = (),
+    exclude: Sequence[str] = (),
+    remove_exclude: Sequence[str] = (),
     benchmark: str | None = None,
     annotations: Path | None = None,
     only: Callable[[str], bool] = lambda name: True,
@@ -56,7 +60,7 @@ def scan(
     """
     if not (videos or before):
         raise InputError(f"There is no dataset {name!r} yet. Make it with: teachtext extract {name} --videos DIR")
-    if (videos or remove_videos) and before and not before.folders:
+    if (videos or remove_videos or exclude) and before and not before.folders:
         raise InputError(
             f"{name!r} was imported without videos, and its features belong to no files. Extract the videos "
             "under a new name, and import the features into that dataset."
@@ -66,8 +70,10 @@ def scan(
     required = bool(captions or benchmark or annotations)
     folders = choose_folders(old, [videos] if isinstance(videos, Path) else videos or [], remove_videos, fingerprints)
     if folders:
-        source = with_folders(source, folders)
-        survey = Survey(folders, old, remove_videos)
+        source = with_excludes(with_folders(source, folders), exclude, remove_exclude)
+        survey = Survey(source, old, remove_videos)
+        if exclude and not survey.names:
+            raise InputError(f"--exclude {some(exclude)} would leave {name!r} without files. Give a narrower pattern.")
         rows = read_rows(source, survey.names, before, required=required)  # Wrong captions need not wait for hashing.
         inventory = survey.hashed(fingerprints, only)
         source[MOUNTS] = "\n".join(inventory.mounts)
@@ -131,8 +137,12 @@ def read_rows(
 
 
 def video_names(source: Mapping[str, str], names: Iterable[str]) -> VideoNames:
-    """A captions file names files by their paths. Benchmarks and imported features name videos by their ids."""
-    added = video_folders(source)
+    """A captions file names files by their paths. Benchmarks and imported features name videos by their ids.
+
+    Photos and audio files are never meant, so a poster cannot stand in for its video or change a split.
+    """
+    if added := video_folders(source):
+        names = [name for name in names if kind_of(name) == "video"]
     ids = "benchmark" in source or not added
     return VideoNames(added.pop("", ""), names, ids=ids, added=added)
 
@@ -151,6 +161,8 @@ def assemble(
     known = video_names(source, keys)
     found = known.resolve_all(row.video for row in rows)
     unmatched = [reference for reference, video in found.items() if video is None]
+    if "videos" in source and (not_videos := [name for name in unmatched if kind_of(name) != "video"]):
+        log.warning("Photos and audio files are searched without their captions: %s", some(not_videos))
     if rows and len(unmatched) == len(found):
         raise InputError(
             f"No caption names a video of the dataset. The captions have {some(unmatched, 3)}, and the videos are "

@@ -86,7 +86,7 @@ def _has_moved(before: Dataset, prefix: str, new: Path, names: list[str], finger
     }
     if not (old and keys):
         return False
-    still_there = keys.keys() & classify(old, walk(old))[0]
+    still_there = keys.keys() & classify(old, walk(old).files)[0]
     if still_there:
         if not keys.keys() <= set(names):
             return False

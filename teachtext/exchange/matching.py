@@ -8,6 +8,7 @@ import numpy as np
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import text_key
+from teachtext.base.kinds import kind_of
 from teachtext.datasets.benchmarks import Sentences
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.names import VideoNames, are_one_download
@@ -18,7 +19,8 @@ from teachtext.exchange.staging import Item
 def ids_by_video(dataset: Dataset, entries: Mapping[str, Entry]) -> dict[str, str]:
     """The id that the source has for each video that it knows, by the video's name."""
     added = dict(dataset.folders)
-    known = VideoNames(added.pop("", ""), (video.name for video in dataset.videos), ids=True, added=added)
+    names = [video.name for video in dataset.videos if not added or kind_of(video.name) == "video"]
+    known = VideoNames(added.pop("", ""), names, ids=True, added=added)
     found: dict[str, str] = {}
     for source_id, video in known.resolve_all(entries).items():
         if not video:

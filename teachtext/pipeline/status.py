@@ -69,5 +69,5 @@ def _coverage(plan: Plan, unhashed_videos: int) -> dict[str, dict[str, int]]:
 def _inventory(dataset: Dataset, cache: Cache) -> Inventory:
     """What is in the dataset's folders now. A video that has not been hashed as it is has the key ""."""
     with suppress(InputError):  # The next extract says what is wrong with them.
-        return Survey(dataset.folders, dataset).hashed(cache.fingerprints, only=lambda name: False)
+        return Survey(dataset.source, dataset).hashed(cache.fingerprints, only=lambda name: False)
     return Inventory()

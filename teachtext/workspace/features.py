@@ -1,6 +1,7 @@
 """Stage one: fill the cache."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -10,6 +11,7 @@ from typing import Any, Literal, Unpack, cast
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
+from teachtext.base.kinds import kind_of
 from teachtext.base.options import parse, pick
 from teachtext.base.plugins import remember
 from teachtext.base.results import ExtractedSubtitles, ExtractResult, ImportResult
@@ -46,6 +48,8 @@ class Features(Base):
         *,
         videos: Location | Sequence[Location] | None = None,
         remove_videos: Location | Sequence[Location] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        remove_exclude: str | Sequence[str] | None = None,
         captions: Captions = None,
         benchmark: str | None = None,
         annotations: Location | None = None,
@@ -65,12 +69,15 @@ class Features(Base):
         """Encode what the cache lacks. A bad video raises nothing: it is listed under "failures".
 
         `videos` adds one folder or a list of them to the dataset, or says where a known one has moved.
+        `exclude` adds one pattern or a list of them to those that it leaves out, and `remove_exclude` takes some away.
         `captions` is a file, a list of files, or the files by split, as in {"train": "a.json", "test": "b.json"}.
         `postpone` names experts of the dataset whose work is left for a later call.
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
         """
         if unknown := compute.keys() - ExtractOptions.__annotations__.keys():
             raise InputError(f"extract has no option {min(unknown)!r}. See: teachtext extract --help")
+        if not (self.datasets.has(dataset) or videos):
+            self.datasets.current(dataset)  # This says where the dataset may be, or how to make it.
         where, part = pick(Compute, compute), Shard.parse(shard)
         run_pins = self.runs.finished(run).architecture.inputs.pins if run else Pins({}, {})
         experts, text, drop = split_names(experts), split_names(text), split_names(drop)
@@ -89,6 +96,8 @@ class Features(Base):
                 before,
                 self.cache.fingerprints,
                 remove_videos=_paths(remove_videos),
+                exclude=_patterns(exclude),
+                remove_exclude=_patterns(remove_exclude),
                 benchmark=benchmark,
                 annotations=user_path(annotations) if annotations else None,
                 only=Shard().owns if needs_all else part.owns,
@@ -138,7 +147,11 @@ class Features(Base):
     def _dataset_report(self, found: Scan) -> dict[str, Any]:
         """A shard that has not seen every file does not know the splits."""
         inventory = found.inventory
+        kinds = Counter(kind_of(video.name) for video in found.dataset.videos)
         return {
+            "dataset": found.dataset.name,
+            "files": {"videos": kinds["video"], "photos": kinds["photo"], "audio": kinds["audio"]},
+            "excluded": inventory.excluded,
             "missing_videos": found.unmatched,
             "removed_videos": found.removed,
             "unreachable": inventory.unreachable(),
@@ -218,6 +231,11 @@ class Features(Base):
 
 def _with_subtitles(report: dict[str, Any], subtitles: ExtractedSubtitles | None) -> ExtractResult:
     return cast(ExtractResult, report | {"subtitles": subtitles} if subtitles else report)
+
+
+def _patterns(given: str | Sequence[str] | None) -> list[str]:
+    listed = [given] if isinstance(given, str | PathLike) else given or []
+    return list(map(str, listed))
 
 
 def _paths(locations: Location | Sequence[Location] | None) -> list[Path]:

@@ -15,11 +15,11 @@ class Scans:
         self.root, self.found = root, None
         write(root, ["a/1.mp4", "a/sub/2.mp4", "b/1.mp4", "b/3.mp4"])
 
-    def __call__(self, *videos, remove=(), captions=None):
+    def __call__(self, *videos, remove=(), captions=None, **options):
         """Scan again, and return the videos' names."""
         folders, removed = ([self.root / name for name in names] for names in (videos, remove))
         before = self.found and self.found.dataset
-        self.found = scan("d", folders, captions, before, self.root / ".hashes", remove_videos=removed)
+        self.found = scan("d", folders, captions, before, self.root / ".hashes", remove_videos=removed, **options)
         return [video.name for video in self.found.dataset.videos]
 
     def path(self, name):
@@ -170,6 +170,56 @@ def test_other_files_are_counted_by_kind(scans, tmp_path):
     folder = write(tmp_path / "mixed", {**videos, **code, "IMG.JPG": "", "b.heic": "", "memo.m4a": "", ".hidden": ""})
     (folder / "loop.txt").symlink_to("loop.txt")
     (folder / "loop.mp4").symlink_to("loop.mp4")
-    assert scans("mixed") == [*videos, "loop.mp4"]
-    assert scans.found.inventory.skipped == {"photos": 2, "audio": 1, "others": 6}
+    assert scans("mixed") == sorted([*videos, "loop.mp4", "IMG.JPG", "b.heic", "memo.m4a"])
+    assert scans.found.inventory.skipped == {"others": 6}
     assert list(scans.found.inventory.unread) == ["loop.mp4"]
+
+
+def test_photos_and_audio_change_no_caption_and_no_split(scans, tmp_path):
+    (captions := tmp_path / "c.csv").write_text("video,caption\n1,one\n2,two\ngone,three\n1.jpg,four\n")
+    scans("a", captions=captions)
+    before = scans.found.dataset
+    write(tmp_path / "a", ["1.jpg", "1.mp3", "sub/2.PNG", "gone.jpg"])
+    assert scans() == ["1.jpg", "1.mp3", "1.mp4", "gone.jpg", "sub/2.PNG", "sub/2.mp4"]
+    assert scans.found.dataset.clips("all") == before.clips("all")
+    assert scans.found.dataset.source == before.source
+
+
+def test_the_last_video_can_be_deleted_from_among_photos(scans, tmp_path):
+    write(tmp_path / "c", ["1.jpg", "2.mp4"])
+    scans("c")
+    (tmp_path / "c/2.mp4").unlink()
+    assert scans() == ["1.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left_out"),
+    [
+        ("*.jpg", ["sub/IMG.JPG"]),
+        ("sub", ["sub/2.mp4", "sub/IMG.JPG"]),
+        ("1.mp4", ["1.mp4", "b/1.mp4"]),
+        ("./1.mp4", ["1.mp4"]),
+        ("b/", ["b/1.mp4", "b/3.mp4"]),
+        ("#x [y].mp4", ["#x [y].mp4"]),
+        ("a/sub/", ["sub/2.mp4", "sub/IMG.JPG"]),
+        ("{root}/b/*3*", ["b/3.mp4"]),
+        ("su", []),
+    ],
+)
+def test_an_exclude_is_counted_remembered_and_undone(scans, tmp_path, monkeypatch, pattern, left_out):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "a", ["sub/IMG.JPG", "#x [y].mp4"])
+    everything, pattern, before = scans("a", "b"), pattern.format(root=tmp_path), scans.found.dataset
+    kept = [name for name in everything if name not in left_out]
+    assert scans(exclude=[pattern]) == kept
+    assert scans.found.removed == left_out
+    assert scans() == scans(exclude=[pattern]) == kept
+    assert list(scans.found.inventory.excluded.values()) == [len(left_out)]
+    scans(remove_exclude=[pattern])
+    assert scans.found.dataset == before
+
+
+def test_an_exclude_of_everything_or_of_no_pattern_is_refused(scans):
+    for pattern, message in (("*", "without files"), ("", "no pattern"), ("a\nb", "no pattern")):
+        with pytest.raises(InputError, match=message):
+            scans("a", exclude=[pattern])

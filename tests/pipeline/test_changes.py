@@ -153,11 +153,11 @@ def test_a_converted_video_is_named_if_it_loses_an_imported_feature(workspace, f
 def test_extract_prints_its_splits_and_what_it_skipped(workspace, first, clips, tmp_path):
     (tmp_path / "more").mkdir()
     shutil.copy(clips.videos / "red.mp4", tmp_path / "more" / "copy.qt")
-    (tmp_path / "more" / "photo.jpg").touch()
+    (tmp_path / "more" / "photo.dng").touch()
     folders = [f"--videos={folder}" for folder in (clips.videos, tmp_path / "more")]
     output = CliRunner().invoke(main, ["extract", "d", *folders, f"--workspace={workspace.path}"]).output
     assert "train       4  4 stated" in output
-    assert "not videos: photos 1" in output
+    assert "other kinds: photos 1" in output
     assert len(workspace.datasets.load("d").videos) == 7
 
 
