@@ -32,10 +32,8 @@ def no_dataset(name: str, workspace: Path, known: list[str]) -> InputError:
             return InputError(f"{lacking}, but there is one in {place}. Add: --workspace {shlex.quote(str(place))}")
     make = f"teachtext extract {name} --videos {name if os.path.isdir(name) else 'DIR'}"
     if known:
-        return InputError(
-            f"There is no dataset {name!r} in {workspace} (datasets: {some(known)}). Make it with: {make}"
-        )
+        return InputError(f"{lacking} (datasets: {some(known)}). Make it with: {make}")
     return InputError(
-        f"There is no dataset {name!r} in {workspace}, nor any other. If you made it in another folder, run this "
-        f"there, or add --workspace THAT_FOLDER/workspace. Otherwise make it with: {make}"
+        f"{lacking}, nor any other. If you made it in another folder, run this there, or add "
+        f"--workspace THAT_FOLDER/workspace. Otherwise make it with: {make}"
     )

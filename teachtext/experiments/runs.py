@@ -182,7 +182,7 @@ class Runs:
         if not self.has(name):
             raise InputError(
                 f"There is no run {name!r} in {self.root} (runs: {some(self.names(), 10)}). "
-                "Make one with teachtext train or teachtext distill."
+                "Make one with teachtext train or teachtext distill. If it is in another workspace, add --workspace."
             )
         run = self.read(name)
         if not run.finished:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from teachtext.base.errors import InputError, StorageError, some
+from teachtext.base.kinds import kind_of
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
@@ -67,7 +68,10 @@ def compute_missing(plan: Plan, compute: Compute, workspace: Path) -> dict[str, 
 def announce_unimported(plan: Plan) -> None:
     """Name the videos that lack an imported feature, as a converted file does. No encoder can make up for it."""
     for name, spec in plan.pins.experts.items():
-        if spec.is_imported and (missing := plan.features[spec.key].missing(plan.videos)):
+        if not spec.is_imported:
+            continue
+        lacking = plan.features[spec.key].missing(plan.videos)
+        if missing := [key for key in lacking if kind_of(plan.videos[key]) == "video"]:
             videos = some([plan.videos[key] for key in missing])
             log.warning(
                 "%s was imported, and lacks %d new or changed videos: %s. Import it again.", name, len(missing), videos
