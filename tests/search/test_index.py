@@ -182,7 +182,9 @@ def test_searches_at_once_agree_and_leave_each_video_stored_once(workspace, worl
     expected = everything(workspace)
     assert len(expected) == len(world.videos)
     assert all(own == pytest.approx(expected, abs=1e-6) for own in found)
-    assert len(workspace._library("d", "auto", None).searcher(None).columns.keys) <= len(world.videos) / (1 - index.SLACK)
+    assert len(workspace._library("d", "auto", None).searcher(None).columns.keys) <= len(world.videos) / (
+        1 - index.SLACK
+    )
 
 
 def test_a_killed_search_keeps_its_finished_segments(workspace, world, embedded):
