@@ -14,6 +14,7 @@ from teachtext.store.segment import ABSENT, Rows
 from teachtext.store.spec import Spec
 
 EMBEDDING = "multilingual"
+RECENT_TEXTS = 4096
 WITHOUT_WORDS = 1  # The version whose rows have neither words nor spans.
 
 
@@ -50,6 +51,7 @@ class LinesExpert(Expert):
         super().__init__(spec, cache, device, precision)
         self.embedding = load_text_encoder(spec.base, cache, device, precision)
         self.keeps_words = spec.version != WITHOUT_WORDS
+        self.embedded: dict[str, np.ndarray] = {}
 
     @classmethod
     def embedding_spec(cls, context: Context) -> Spec:
@@ -65,5 +67,13 @@ class LinesExpert(Expert):
         raise NotImplementedError
 
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
-        found = embed_lines(self.read(samples), self.embedding.encode)
+        found = embed_lines(self.read(samples), self._embed)
         return found if self.keeps_words else [Rows(rows.values, rows.times) for rows in found]
+
+    def _embed(self, texts: list[str]) -> list[np.ndarray]:
+        """A line that stays on screen is embedded once."""
+        if len(self.embedded) > RECENT_TEXTS:
+            self.embedded.clear()
+        if new := [text for text in texts if text not in self.embedded]:
+            self.embedded.update(zip(new, self.embedding.encode(new), strict=True))
+        return [self.embedded[text] for text in texts]

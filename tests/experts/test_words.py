@@ -116,13 +116,14 @@ def test_each_printed_line_is_one_row_while_it_stays_and_is_read_once(ocr_spec, 
         return np.asarray(image)
 
     expert = load_expert(replace(ocr_spec, settings={"frames": 20}), cache)
-    expert.engine = Mock(wraps=expert.engine)
+    expert.engine, expert.embedding = Mock(wraps=expert.engine), Mock(wraps=expert.embedding)
     ((rows,),) = encode_files([write(tmp_path / "clip.mp4", frames=range(20), draw=screen)], [expert])
     assert rows.words == ["Fresh bread", "error 404", "error 405", "error 404"]
     assert rows.times == pytest.approx([0, 0.2, 0.4, 0.6])
     assert rows.spans == pytest.approx(np.array([[0, 0.8], [0.2, 0.4], [0.4, 0.6], [0.6, 0.8]]), abs=0.041)
     assert_agree(rows.values, np.concatenate(load_text_encoder(ocr_spec.base, cache).encode(rows.words)))
     assert expert.engine.call_count <= 4
+    assert sum(len(call.args[0]) for call in expert.embedding.encode.call_args_list) == 3
 
 
 def test_a_pin_without_words_stands_until_it_is_named_or_refreshed(ocr_spec, cache, monkeypatch):
