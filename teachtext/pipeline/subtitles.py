@@ -161,9 +161,12 @@ class SubtitleUpdate:
             inside, unusable = latest.inside | found.inside, latest.unusable | found.unusable
             return Subtitles(found.spec or latest.spec, others | found.tracks, inside, unusable)
 
-        if merged(self._before) != self._before:
-            with suppress(PermissionError):  # A read-only workspace keeps the subtitles that it had.
+        try:
+            if merged(self._before) != self._before:
                 self._catalog.update_subtitles(self._plan.scan.dataset.name, merged)
+        except OSError as error:
+            if found.tracks != self._before.tracks:
+                log.warning("The dataset keeps the subtitles that it had, since it cannot be written (%s).", error)
 
     def _embed(self, compute: Compute, workspace: Path) -> int:
         cache, spec = self._plan.cache, self._found.spec
