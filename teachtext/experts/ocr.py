@@ -86,7 +86,7 @@ class OcrExpert(LinesExpert):
             else:
                 whole = " ".join(filter(_is_text, (box.text for box in self._boxes(sample.data[0]))))
                 texts = [whole] if whole else []
-            start, end = sample.time, sample.time
+            start, end = sample.span or (sample.time, sample.time)
             found.append([Line(sample.time, start, end, text) for text in texts])
         return found
 

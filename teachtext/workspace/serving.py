@@ -124,7 +124,8 @@ class Serving(Searching):
             return ""
         segments = [segment_paths(self.cache.feature_folder(spec)) for spec in self.datasets.needed(dataset)]
         pinned = list(self.datasets.pins(dataset).experts)
-        return digest([self.datasets.current(dataset), pinned, [len(paths) for paths in segments]])
+        subtitles = self.datasets.subtitles(dataset).tracks
+        return digest([self.datasets.current(dataset), pinned, subtitles, [len(paths) for paths in segments]])
 
 
 @contextmanager
