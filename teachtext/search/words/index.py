@@ -9,6 +9,7 @@ import numpy as np
 
 from teachtext.base.errors import StorageError
 from teachtext.base.files import digest, read_record, visible, write_record
+from teachtext.base.fingerprints import Stamp, stamp_of
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import load_text_encoder
@@ -47,20 +48,21 @@ class WordIndex:
         self._corpora = [corpus for corpus in corpora if corpus.segments]
         self._cache, self._device = cache, device
         self._encoders: dict[str, QueryEncoder] = {}
-        self._made_from: tuple[Dataset, Pins, dict[Path, list[Path]]] | None = None
+        self._made_from: tuple[Dataset, Pins, Stamp | None, dict[Path, list[Path]]] | None = None
         self._languages = {name for corpus in self._corpora for own in corpus.segments for name in own.languages}
         self.sources = [source for source in SOURCES if any(corpus.source == source for corpus in self._corpora)]
 
     @classmethod
     def updated(cls, folder: Path, dataset: Dataset, pins: Pins, cache: Cache, device: str) -> Self:
         """The index in `folder`, after adding the words that it lacks. Where it cannot be written, it is in memory."""
+        # Files are looked at before they are read, so that what arrives meanwhile is noticed.
+        subtitles = _subtitles_stamp(dataset)
         corpora = corpora_of(dataset, pins, cache)
-        # Listed before they are read, so that rows which arrive meanwhile are noticed.
         features = [cache.feature_folder(corpus.feature) for corpus in corpora if corpus.feature]
         seen = {feature: segment_paths(feature) for feature in features}
         fill(folder, corpora, cache)
         index = cls(corpora, cache, device)
-        index._made_from = dataset, pins, seen
+        index._made_from = dataset, pins, subtitles, seen
         return index
 
     @classmethod
@@ -103,11 +105,13 @@ class WordIndex:
         write_record(folder / RECORD, "words", {"corpora": saved, "checksum": digest(saved)})
 
     def is_current(self, dataset: Dataset, pins: Pins) -> bool:
-        """False once the dataset, its pins or the cache's rows for them have changed. A bundle's never do."""
+        """False once the dataset, its pins, its subtitles or the cache's rows have changed. A bundle's never do."""
         if not self._made_from:
             return True
-        known_dataset, known_pins, seen = self._made_from
+        known_dataset, known_pins, subtitles, seen = self._made_from
         if pins != known_pins or (dataset is not known_dataset and dataset.snapshot != known_dataset.snapshot):
+            return False
+        if _subtitles_stamp(dataset) != subtitles:
             return False
         return all(segment_paths(feature) == paths for feature, paths in seen.items())
 
@@ -144,3 +148,11 @@ class WordIndex:
         if spec.key not in self._encoders:
             self._encoders[spec.key] = QueryEncoder(load_text_encoder(spec, self._cache, self._device))
         return self._encoders[spec.key]
+
+
+def _subtitles_stamp(dataset: Dataset) -> Stamp | None:
+    """Subtitles come and go with no change to a dataset's snapshot."""
+    try:
+        return stamp_of(dataset.subtitles_record) if dataset.subtitles_record else None
+    except FileNotFoundError:
+        return None

@@ -56,7 +56,9 @@ class WordSegment:
         """Each item has at least one row. Without `exact`, the texts can be shown and not searched."""
         ordered = [_in_order(rows) for rows in items.values()]
         counts = np.array([len(rows.values) for rows in ordered])
-        texts = [text for rows in ordered for text in rows.words or [None] * len(rows.values)]
+        texts: list[str | None] = []
+        for rows in ordered:
+            texts += rows.words if rows.words else [None] * len(rows.values)
         spans = np.concatenate([_spans(rows) for rows in ordered]).astype(np.float32)
         vectors = np.concatenate([rows.values for rows in ordered], dtype=np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)

@@ -43,6 +43,7 @@ def embed(text):
 class Archive:
     def __init__(self, root):
         self.cache, self.folder = Cache(root / "cache"), root / "words"
+        self.subtitles = root / "subtitles.json"
         self.videos, self.captions, self.pins = {}, [], Pins(dict(EXPERTS), {})
         folder = self.cache.encoder_folder(CHECKPOINT.revision)
         write_record(folder / "words.json", "encoder", {"words": list(VECTORS)})
@@ -62,7 +63,9 @@ class Archive:
 
     @property
     def dataset(self):
-        return Dataset(name="d", videos=list(self.videos.values()), captions=list(self.captions))
+        return Dataset(
+            name="d", videos=list(self.videos.values()), captions=list(self.captions), subtitles_record=self.subtitles
+        )
 
     def index(self):
         return WordIndex.updated(self.folder, self.dataset, self.pins, self.cache, "cpu")

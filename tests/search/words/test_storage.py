@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from teachtext.base.errors import StorageError
+from teachtext.datasets.subtitles import Subtitles
 from teachtext.search.words import WordIndex, building
 from teachtext.search.words.segment import WordSegment
-from tests.search.words.archive import find, found
+from tests.search.words.archive import EXPERTS, find, found
 
 DAMAGES = {
     "emptied": lambda data: b"",
@@ -42,6 +43,19 @@ def test_a_renamed_video_is_found_under_its_new_name_and_a_removed_one_is_not(ar
     assert not index.is_current(archive.dataset, archive.pins)
     assert found(archive.index(), "zeppelin") == ["c.mp4"]
     assert found(archive.index(), "quartz kiln") == []
+
+
+def test_subtitles_come_and_go_while_the_dataset_stays_the_same(archive):
+    spec = EXPERTS["ocr"]
+    archive.add("en", "a tall giraffe", source="ocr").add("de", "eine Giraffe", source="ocr")
+    keys = [archive.videos.pop(track).key for track in ("en", "de")]
+    for tracks in ({"b.mp4": keys}, {}):
+        index = archive.index()
+        Subtitles(spec=spec, tracks=tracks).save(archive.subtitles)
+        assert not index.is_current(archive.dataset, archive.pins)
+        index = archive.index()
+        assert found(index, "eine Giraffe", sources=["subtitles"]) == list(tracks)
+        assert [line.text for line in index.lines("b.mp4", "subtitles")] == ["a tall giraffe"] * len(tracks)
 
 
 def test_small_segments_are_merged_and_large_corpora_are_split(archive, monkeypatch):
