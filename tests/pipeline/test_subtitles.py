@@ -12,6 +12,7 @@ from teachtext.cli import main
 from teachtext.embeddings.registry import load_text_encoder
 from teachtext.pipeline import subtitles
 from teachtext.pipeline.words import transcript, word_sources
+from teachtext.search.words import WordIndex
 from teachtext.store.segment import Rows
 from tests import tiny
 from tests.media.test_subtitles import with_tracks
@@ -81,6 +82,23 @@ def test_extract_follows_subtitles_and_changes_nothing_that_a_run_reads(workspac
         path.unlink()
     assert "subtitles" not in workspace.extract("d")
     assert word_sources(*state(workspace)) == []
+
+
+def test_an_open_index_of_words_learns_that_subtitles_came_and_went(workspace, folder, tmp_path):
+    def opened():
+        return WordIndex.updated(tmp_path / "index", *state(workspace), "cpu")
+
+    without = opened()
+    (folder / "a.srt").write_text(srt("a red screen"))
+    workspace.extract("d")
+    assert not without.is_current(*state(workspace)[:2])
+    index = opened()
+    assert [line.text for line in index.lines("a.mp4", "subtitles")] == ["a red screen"]
+    workspace.extract("d")
+    assert index.is_current(*state(workspace)[:2])
+    (folder / "a.srt").unlink()
+    workspace.extract("d")
+    assert not index.is_current(*state(workspace)[:2])
 
 
 def test_shards_read_tracks_inside_and_beside_and_a_lost_feature_is_made_again(workspace, folder):
