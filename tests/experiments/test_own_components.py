@@ -1,6 +1,5 @@
 """A model and a loss in a package of the user's own."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -26,28 +25,30 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def teachtext(workspace, tmp_path):
-    """The command, with a copy of the example package on its path."""
+def site(tmp_path, monkeypatch):
+    """A folder outside the checkout, with a copy of the example package."""
     shutil.copytree(ROOT / "examples/my_lab", tmp_path / "site/my_lab")
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [ROOT, tmp_path / "site"]))}
-
-    def run(*arguments):
-        command = [sys.executable, "-m", "teachtext", *arguments, "--workspace", workspace.path, "--json"]
-        return json.loads(subprocess.check_output(command, env=environment, cwd=tmp_path))
-
-    return run
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setattr(plugins, "_named_modules", set())
+    yield tmp_path / "site"
+    for module in ("my_lab", "my_lab.nets", "my_lab.losses"):
+        sys.modules.pop(module, None)
 
 
-def test_the_examples_train_on_two_workers_teach_and_are_evaluated_and_searched(teachtext, world):
-    own = ["--model=my_lab.nets:TwoTowers", "--hidden=32", "--loss=my_lab.losses:Sigmoid", "--bias=-3"]
-    trained = teachtext("train", "d", "--name=mine", *own, "--batch-size=8", "--seeds=2", "--workers=2")
-    assert [run["finished"] for run in trained] == [True, True]
-    assert world.workspace.runs.finished("mine-seed0").options["hidden"] == 32
-    student = teachtext("distill", "d", "--name=student", "--model=moee", "--teachers=mine", "--epochs=1")
+def test_the_examples_train_on_two_workers_teach_and_are_evaluated_and_searched(site, world, tmp_path):
+    command = [sys.executable, "-m", "teachtext", "train", "d", "--name=mine", "--workspace", world.workspace.path]
+    command += ["--model=my_lab.nets:TwoTowers", "--hidden=32", "--loss=my_lab.losses:Sigmoid", "--bias=-3"]
+    command += ["--batch-size=8", "--seeds=2", "--workers=2"]
+    environment = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{site}"}
+    subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+
+    workspace = Workspace(world.workspace.path)  # It remembers the modules that the other process was given.
+    assert [workspace.runs.finished(f"mine-seed{seed}").options["hidden"] for seed in (0, 1)] == [32, 32]
+    student = workspace.distill("d", name="student", model="moee", teachers="mine", epochs=1)
     assert student["teachers"] == ["mine-seed0"]
-    assert teachtext("evaluate", "mine", "--split=train")[0]["t2v"]["R@5"] > 50  # By chance, 16.
+    assert workspace.evaluate("mine", split="train")[0]["t2v"]["R@5"] > 50  # By chance, 16.
     caption = world.captions[0]
-    found = teachtext("search", "d", caption.text, "--run=mine-seed0", "--top=3")
+    found = workspace.search("d", caption.text, run="mine-seed0", top=3)
     assert caption.video in [result["video"] for result in found]
 
 

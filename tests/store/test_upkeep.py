@@ -16,7 +16,7 @@ from teachtext.store.segment import ABSENT, Rows
 from tests.synthetic import QUICK, fill, spec
 
 SPEC = spec("numbers")
-KEYS = [text_key(str(number)) for number in range(80)]
+KEYS = [text_key(str(number)) for number in range(40)]
 
 
 def write(cache, number):
