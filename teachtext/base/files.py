@@ -9,6 +9,7 @@ import secrets
 import shutil
 import stat
 import time
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -144,13 +145,21 @@ def read_record(
 def read_input(path: Path, what: str, limit: int) -> bytes:
     """The bytes of a user's file of up to `limit` bytes. `what` names its kind, such as "a captions file"."""
     check_input(path, what, limit)
-    with _opening(path):
+    with explain_opening(path):
         return path.read_bytes()
+
+
+def read_toml(path: Path, what: str, limit: int) -> dict[str, Any]:
+    """A user's TOML file, with the arguments of `read_input`."""
+    try:
+        return tomllib.loads(read_input(path, what, limit).decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8 ({error}). Correct it.") from error
 
 
 def check_input(path: Path, what: str, limit: int) -> None:
     """Refuse a user's file that is no plain file or has over `limit` bytes, without opening it."""
-    with _opening(path):
+    with explain_opening(path):
         status = path.stat()
     if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for a writer.
         raise InputError(f"{path} is not a plain file. Save {what} to disk, and give its path.")
@@ -162,7 +171,8 @@ def check_input(path: Path, what: str, limit: int) -> None:
 
 
 @contextmanager
-def _opening(path: Path) -> Iterator[None]:
+def explain_opening(path: Path) -> Iterator[None]:
+    """Turn a failure to read a user's file into a message."""
     try:
         yield
     except OSError as error:

@@ -47,8 +47,9 @@ def _mostly_overlap(spans: np.ndarray, start: float, end: float) -> np.ndarray:
 
 def kept_shape(source: Input, length: int) -> tuple[int, int]:
     """The most rows that `keep_rows` gives for an item with `length` rows, and their width."""
-    timed = source.keep == "timed"
-    return min(length + (timed and length > 0), source.max_rows), source.width + timed
+    if source.keep == "timed":  # It adds a row for the maximum, and a channel for the second.
+        return min(length + 1, source.max_rows) if length else 0, source.width + 1
+    return min(length, source.max_rows), source.width
 
 
 def keep_rows(source: Input, rows: Rows) -> np.ndarray:

@@ -4,14 +4,13 @@ import functools
 import json
 import logging
 import signal
-import tomllib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from teachtext.base.errors import InputError, TeachTextError
-from teachtext.base.files import read_input, user_path
+from teachtext.base.files import read_toml, user_path
 from teachtext.cli.tables import printable
 
 if TYPE_CHECKING:
@@ -161,11 +160,9 @@ def config_values(path: str, command: str) -> dict[str, Any]:
 
 def _load_config(path: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_input(user_path(path), "a config file", CONFIG_BYTES).decode("utf-8-sig"))
+        return read_toml(user_path(path), "a config file", CONFIG_BYTES)
     except InputError as error:
         raise click.BadParameter(printable(str(error)), param_hint="--config") from error
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"{path} is not valid TOML in UTF-8: {error}", param_hint="--config") from error
 
 
 def _read_config(context: click.Context, parameter: click.Parameter, path: str | None) -> None:

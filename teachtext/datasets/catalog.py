@@ -18,7 +18,7 @@ from teachtext.datasets.history import retraced
 from teachtext.datasets.subtitles import Subtitles
 from teachtext.store.spec import Spec
 
-# The modalities of tokens from inside a backbone's two towers. Only TS2-Net reads them.
+# The modalities of tokens from inside a backbone's two towers. Only a model that tunes the backbone reads them.
 PICTURE_TOKENS, TEXT_TOKENS = "picture-tokens", "text-tokens"
 
 

@@ -99,7 +99,7 @@ def _check_memory(path: Path, size: int) -> None:
         )
 
 
-def _whole(path: Path, array: Any) -> Any:
+def _read_array(path: Path, array: Any) -> Any:
     _check_memory(path, array.nbytes)
     return array[()]
 
@@ -166,7 +166,7 @@ def _hdf5(path: Path, file: Any, key: str | None, ids: Path | None) -> Source:
     def read(name: str) -> tuple[Any, Any]:
         with _reading(path):
             item = file[name]
-            return _whole(path, item), item.attrs.get("times")
+            return _read_array(path, item), item.attrs.get("times")
 
     file.visititems(visit)
     if "teachtext" in file.attrs:
@@ -194,7 +194,7 @@ def _entries(
     def read(name: str, times: str | None) -> tuple[Any, Any]:
         with _reading(path):
             item = array(name)
-            return _whole(path, item), array(times)[()] if times else getattr(item, "attrs", {}).get("times")
+            return _read_array(path, item), array(times)[()] if times else getattr(item, "attrs", {}).get("times")
 
     members = [name.rpartition("/")[2] for name in names if "/" in name]
     members = [member for member in members if member not in TIMES and not member.lower().endswith(VIDEOS)]

@@ -13,7 +13,7 @@ import numpy as np
 
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.errors import InputError, some
-from teachtext.base.files import KEY_BYTES, digest, visible
+from teachtext.base.files import KEY_BYTES, digest, explain_opening, visible
 from teachtext.store.cache import Cache
 from teachtext.store.segment import ABSENT, Rows, storable
 from teachtext.store.spec import Spec
@@ -189,8 +189,5 @@ def _rows(item: Item, modality: str, rate: float | None) -> Rows:
 
 
 def _hash(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{path} cannot be opened ({error.strerror}). Check its path and permissions.") from error
+    with explain_opening(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

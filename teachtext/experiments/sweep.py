@@ -1,13 +1,12 @@
 """A sweep file: many runs, as one TOML document. docs/experiments.md gives the format."""
 
 import math
-import tomllib
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from teachtext.base.errors import InputError
-from teachtext.base.files import read_input
+from teachtext.base.files import read_toml
 
 MAX_RUNS = 10_000
 MAX_BYTES = 16 << 20
@@ -15,13 +14,10 @@ MAX_BYTES = 16 << 20
 
 def read_sweep(path: Path) -> tuple[str | None, list[tuple[str, dict[str, Any]]]]:
     """The file's dataset, if it names one, and each run's name and options, in the file's order."""
-    try:
-        shared = _table(
-            tomllib.loads(read_input(path, "a sweep file", MAX_BYTES).decode("utf-8-sig")), path, "the file"
-        )
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8 ({error}). Correct it.") from error
-    dataset, tables = shared.pop("dataset", None), shared.pop("runs", {str(shared.pop("name", path.stem)): {}})
+    shared = _table(read_toml(path, "a sweep file", MAX_BYTES), path, "the file")
+    dataset = shared.pop("dataset", None)
+    single_run: dict[str, Any] = {str(shared.pop("name", path.stem)): {}}
+    tables = shared.pop("runs", single_run)
     if not (isinstance(tables, dict) and tables and isinstance(dataset, str | None)):
         raise InputError(f'{path} must name its dataset as dataset = "NAME", and each run in a table [runs.NAME].')
     shared_axes = _table(shared.pop("vary", {}), path, "vary")

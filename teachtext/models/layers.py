@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
+MOMENTUM, EPSILON = 0.1, 1e-5  # Those of torch's batch norm.
+
 
 class MaskedBatchNorm(nn.Module):
     """Batch normalisation whose statistics count real rows only.
@@ -21,9 +23,8 @@ class MaskedBatchNorm(nn.Module):
     running_mean: Tensor
     running_var: Tensor
 
-    def __init__(self, channels: int, momentum: float = 0.1, eps: float = 1e-5) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.momentum, self.eps = momentum, eps
         self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
         self.register_buffer("running_mean", torch.zeros(channels))
         self.register_buffer("running_var", torch.ones(channels))
@@ -33,16 +34,16 @@ class MaskedBatchNorm(nn.Module):
         x = x.float()
         if mask is None or not self.training:
             return nn.functional.batch_norm(
-                x, self.running_mean, self.running_var, self.weight, self.bias, self.training, self.momentum, self.eps
+                x, self.running_mean, self.running_var, self.weight, self.bias, self.training, MOMENTUM, EPSILON
             )
         count = mask.sum(dim=0)
         share, enough = mask / count.clamp(min=1), count >= 2
         centred = x - (mean := torch.where(enough, (x * share).sum(dim=0), self.running_mean))
         variance = torch.where(enough, (centred.square() * share).sum(dim=0), self.running_var)
         with torch.no_grad():
-            self.running_mean.lerp_(mean, self.momentum)
-            self.running_var.lerp_(variance * torch.where(enough, count / (count - 1), 1.0), self.momentum)
-        return torch.addcmul(self.bias, centred, self.weight * (variance + self.eps).rsqrt())
+            self.running_mean.lerp_(mean, MOMENTUM)
+            self.running_var.lerp_(variance * torch.where(enough, count / (count - 1), 1.0), MOMENTUM)
+        return torch.addcmul(self.bias, centred, self.weight * (variance + EPSILON).rsqrt())
 
 
 class WideLinear(nn.Linear):

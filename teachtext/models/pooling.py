@@ -79,7 +79,7 @@ class Pool(nn.Module):
 class TextPool(nn.Module):
     """One or more text embeddings to one vector. They are joined token by token, or else once each is pooled."""
 
-    def __init__(self, texts: Sequence[Input], fuse: str = "concat", by_token: bool = False) -> None:
+    def __init__(self, texts: Sequence[Input], fuse: str, by_token: bool) -> None:
         super().__init__()
         self.fuse, self.by_token = fuse, by_token
         counted = texts if fuse == "concat" else texts[:1]
@@ -88,18 +88,18 @@ class TextPool(nn.Module):
         self.width = sum(text.pooled_width for text in counted)
 
     def fit(self, texts: Sequence[Ragged]) -> None:
-        for pool, share in zip(self.pools, self._shares(texts), strict=True):
+        for pool, inputs in zip(self.pools, self._inputs_of_pools(texts), strict=True):
             assert isinstance(pool, Pool)
-            pool.standard.fit(share, self._tokens)
+            pool.standard.fit(inputs, self._joined_tokens)
 
     def forward(self, texts: list[Padded]) -> Tensor:
-        shares = zip(self.pools, self._shares(texts), strict=True)
-        return self._joined([pool(self._tokens(share)) for pool, share in shares])
+        pairs = zip(self.pools, self._inputs_of_pools(texts), strict=True)
+        return self._joined([pool(self._joined_tokens(inputs)) for pool, inputs in pairs])
 
-    def _shares(self, texts: Sequence[Any]) -> list[list[Any]]:
+    def _inputs_of_pools(self, texts: Sequence[Any]) -> list[list[Any]]:
         return [list(texts)] if self.by_token else [[text] for text in texts]
 
-    def _tokens(self, texts: list[Padded]) -> Padded:
+    def _joined_tokens(self, texts: list[Padded]) -> Padded:
         length = min(text.mask.shape[1] for text in texts)
         mask = reduce(torch.logical_and, (text.mask[:, :length] for text in texts))
         return Padded(self._joined([text.values[:, :length] for text in texts]), mask)

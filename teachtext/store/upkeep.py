@@ -54,7 +54,7 @@ def compact(cache: Cache) -> Compaction:
             failed = {key: reason for segment in group for key, reason in segment.failed.items() if key not in items}
             write_segment(folder / "segments", items, failed)
             for segment in group:
-                _delete(segment.path)
+                _remove(_hide(segment.path))
             merged, written = merged + len(group), written + 1
     merge_records(cache.fingerprints)
     return {"merged": merged, "written": written}
@@ -186,7 +186,3 @@ def _remove(hidden: Path) -> None:
         shutil.rmtree(hidden)
     else:
         hidden.unlink(missing_ok=True)
-
-
-def _delete(path: Path) -> None:
-    _remove(_hide(path))

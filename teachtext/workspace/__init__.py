@@ -4,7 +4,7 @@ Stage two's modules are imported where they are used, because importing torch ta
 """
 
 from teachtext.workspace.arguments import checking_arguments
-from teachtext.workspace.features import Features
+from teachtext.workspace.features import Extracting
 from teachtext.workspace.own_code import OwnCode
 from teachtext.workspace.reporting import Reporting
 from teachtext.workspace.serving import Serving
@@ -12,7 +12,7 @@ from teachtext.workspace.upkeep import Upkeep
 
 
 @checking_arguments
-class Workspace(Features, OwnCode, Reporting, Serving, Upkeep):
+class Workspace(Extracting, OwnCode, Reporting, Serving, Upkeep):
     """A folder of datasets and runs, and the cache that they read.
 
     `path` defaults to $TEACHTEXT_WORKSPACE or ./workspace, and `cache` to $TEACHTEXT_CACHE or `path`/cache.

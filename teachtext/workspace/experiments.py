@@ -1,4 +1,4 @@
-"""Stage two: train runs, compare them, and hand their models and features to the user's own code."""
+"""Stage two: train runs, and compare them."""
 
 import logging
 from collections.abc import Sequence

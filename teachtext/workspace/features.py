@@ -40,7 +40,7 @@ from teachtext.workspace.base import Base, split_names
 log = logging.getLogger(__name__)
 
 
-class Features(Base):
+class Extracting(Base):
     @explain_gpu_memory()
     def extract(
         self,

@@ -71,7 +71,7 @@ def add_bars(workspace):
     shutil.rmtree(videos)
 
 
-def carry_out(workspace, command):
+def run_command(workspace, command):
     method, dataset, options = command
     return getattr(workspace, method)(dataset, **options)
 
@@ -91,7 +91,7 @@ def interrupt(workspace, command):
 
     try:
         with patch.object(Step, "__call__", counted):
-            carry_out(workspace, command)
+            run_command(workspace, command)
     except KeyboardInterrupt:
         return
     raise AssertionError(f"{command} was not interrupted")
@@ -119,7 +119,7 @@ def main():
     add_words(workspace)
     add_bars(workspace)
     for command in FINISHED:
-        carry_out(workspace, command)
+        run_command(workspace, command)
     for command in UNFINISHED:
         interrupt(workspace, command)
     status = workspace.status()
@@ -144,7 +144,7 @@ def main():
             archive.add(path, path.name, filter=anonymous)
     expected["search"] |= {name: searched(workspace, run["dataset"], name) for name, run in runs.items()}
     for command in UNFINISHED:
-        name = carry_out(workspace, command)["run"]
+        name = run_command(workspace, command)["run"]
         results = workspace.search("d", QUERIES["d"][0], run=name, top=100, qb_norm=False)
         scores = {result["video"]: result["score"] for result in results}
         expected["resumed"][name] = {"evaluate": scored(workspace, name), "query": QUERIES["d"][0], "scores": scores}

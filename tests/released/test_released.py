@@ -49,7 +49,7 @@ def assert_finds(workspace, dataset, run, expected):
     assert_holds(workspace.search(dataset, queries, run=run, top=top, device="cpu"), expected, where=str(run))
 
 
-def carry_out(workspace, command, **changes):
+def run_command(workspace, command, **changes):
     method, dataset, options = command
     return getattr(workspace, method)(dataset, **{**options, **changes}, device="cpu", workers=1)
 
@@ -101,7 +101,7 @@ def test_the_same_commands_train_nothing_again(stored, caplog):
     caplog.set_level(logging.INFO, "teachtext")
     for command in EXPECTED["finished"]:
         caplog.clear()
-        summaries = carry_out(stored, command)
+        summaries = run_command(stored, command)
         for summary in summaries if "seeds" in command[2] else [summaries]:
             assert_holds(summary, RUNS[summary["run"]])
         assert "already trained" in caplog.text.lower()
@@ -110,14 +110,14 @@ def test_the_same_commands_train_nothing_again(stored, caplog):
 
 def test_a_new_student_reuses_the_stored_teachers(stored):
     (command,) = (own for own in EXPECTED["finished"] if own[2]["name"] == "student")
-    assert carry_out(stored, command, name="again")["teachers"] == RUNS["student"]["teachers"]
+    assert run_command(stored, command, name="again")["teachers"] == RUNS["student"]["teachers"]
     assert run_names(stored) == {*RUNS, "again"}
 
 
 @pytest.mark.parametrize("command", EXPECTED["unfinished"], ids=lambda command: command[2]["name"])
 def test_an_unfinished_run_resumes_to_the_same_model(stored, command):
     """Starting over would give another model: see `interrupt` in make.py."""
-    name = carry_out(stored, command)["run"]
+    name = run_command(stored, command)["run"]
     expected = EXPECTED["resumed"][name]
     results = stored.search("d", expected["query"], run=name, top=100, qb_norm=False, device="cpu")
     assert {own["video"]: own["score"] for own in results} == pytest.approx(expected["scores"], abs=0.01)
@@ -130,7 +130,7 @@ def test_an_unfinished_run_resumes_to_the_same_model(stored, command):
 def test_a_third_seed_joins_its_series(stored, name):
     (command,) = (own for own in EXPECTED["finished"] if own[2]["name"] == name)
     before = tensor_files(stored.path / "runs")
-    carry_out(stored, command, seeds=3)
+    run_command(stored, command, seeds=3)
     seeds = [f"{name}-seed{seed}" for seed in range(3)]
     assert [own["series"]["runs"] for own in stored.evaluate(name, device="cpu")] == [seeds] * 3
     assert before.items() < tensor_files(stored.path / "runs").items()
