@@ -3,7 +3,7 @@
 import click
 
 from teachtext.base.process import prepare_process
-from teachtext.cli import cache, demo, exchange, features, models, search, serve
+from teachtext.cli import cache, demo, exchange, features, models, report, search, serve
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -20,6 +20,6 @@ for command in (
     *(features.extract, models.tune_text, features.download, features.status),
     *(exchange.import_, exchange.export, cache.cache),
     *(models.train, models.distill, models.sweep, models.evaluate),
-    *(search.search, serve.serve, search.report, demo.demo),
+    *(search.search, serve.serve, report.report, demo.demo),
 ):
     main.add_command(command)

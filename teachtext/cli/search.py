@@ -1,4 +1,4 @@
-"""The commands that search, and that show results."""
+"""The command that searches."""
 
 import os
 import shlex
@@ -105,16 +105,3 @@ def search(workspace: "Workspace", dataset: str, query: str | None, queries: str
             printable(f"This searches for the words {query}. To find what looks like that file, run: {hint}"), err=True
         )
     return workspace.search(dataset, query, **options)
-
-
-@command(lambda result: printable(f"Wrote the report on {', '.join(result['runs'])} to {result['to']}"))
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
-@click.option("--to", default="report.html", show_default=True, metavar="FILE", help="It may replace an older report.")
-@click.option("--dataset", help="Score on this dataset as it is now. Default: each run's own, as it was then.")
-@click.option("--split", default="test", show_default=True, help="train, val or test.")
-@click.option("--against", metavar="RUN", help="The baseline. Default for a student: the same model without teachers.")
-@click.option("--qb-norm/--no-qb-norm", default=True, help="Use each run's QB-Norm, if it has one. Default: on.")
-@device_option
-def report(workspace: "Workspace", runs: tuple[str, ...], **options: Any) -> Any:
-    """Write one HTML file with the results of runs, their curves, and what their teachers changed."""
-    return workspace.report(*runs, **options)
