@@ -29,7 +29,7 @@ def part_of(rows: Rows, clip: Clip, modality: str) -> Rows:
     start, end = clip.start or 0.0, np.inf if clip.end is None else clip.end
     distance = np.maximum(start - rows.times, rows.times - end)
     inside = distance <= 0
-    if rows.spans is not None and len(rows.spans):
+    if rows.spans is not None and len(rows.spans) and (end > start or not inside.any()):
         inside |= _mostly_overlap(rows.spans, start, min(end, rows.spans.max()))
     kept = np.flatnonzero(inside)
     if not len(kept) and modality not in SPARSE_MODALITIES:

@@ -92,7 +92,7 @@ def search(workspace: "Workspace", dataset: str, query: str | None, queries: str
     DATASET may also be the path of a bundle that export wrote. Without QUERY, queries are read from a pipe.
     """
     if [query, queries or None, options["like"]].count(None) < 2:
-        raise click.UsageError("Give one of a QUERY, --queries and --like, not both.")
+        raise click.UsageError("Give a QUERY or --queries or --like, not both.")
     if options["like"]:
         return workspace.search(dataset, **options)
     if query is None and not queries and sys.stdin.isatty():

@@ -16,11 +16,11 @@ from teachtext.search.queries import PICTURES, Options
 from teachtext.search.searcher import Ranking, Searcher
 from teachtext.search.video_files import VideoFiles
 from teachtext.search.words import Hit, WordIndex
+from teachtext.search.words.hits import TIMED_SOURCES
 
 log = logging.getLogger(__name__)
 
-TIMED_SOURCES = ("speech", "subtitles", "ocr")
-MOST_WORD_MATCHES = 1000  # Videos whose words count, so that a longer list starts as a shorter one does.
+MIN_WORD_MATCHES = 100  # Videos whose words count, so that a longer list starts as a shorter one does.
 
 
 class Library(ABC):
@@ -81,7 +81,7 @@ class Library(ABC):
         return next((lines for source in TRANSCRIPT_SOURCES if (lines := words.lines(name, source))), [])
 
     def search(self, run: str | None, queries: Sequence[str], options: Options) -> list[Answer]:
-        if options.only and not set(options.only) & set(self.sources()):
+        if options.only and PICTURES not in options.only and not set(options.only) & set(self.sources()):
             raise InputError(
                 f"{self.dataset().name!r} has no {' or '.join(options.only)} to search. {self.remedy(options.only)}"
             )
@@ -93,7 +93,7 @@ class Library(ABC):
         if tuple(options.only) != (PICTURES,):
             words = self.words()
             names = None if answering.chosen is None else [video.name for video in answering.chosen]
-            hits = words.match(queries, options.only or words.sources, names, max(options.top, MOST_WORD_MATCHES))
+            hits = words.match(queries, options.only or words.sources, names, max(options.top, MIN_WORD_MATCHES))
         return [answering.answer(*found) for found in zip(queries, rankings, hits, strict=True)]
 
     def like(self, run: str | None, name: str, time: float | None, options: Options) -> Answer:

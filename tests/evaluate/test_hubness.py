@@ -3,14 +3,14 @@ import torch
 from torch.nn.functional import normalize
 
 from teachtext.base.errors import LeakError
-from teachtext.evaluate import qbnorm
+from teachtext.evaluate import hubness
 from teachtext.models.zero_shot import ZeroShot
 from tests.synthetic import QUICK, fill, resplit
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_scores_rank_as_the_published_dynamic_inverted_softmax(seed, monkeypatch):
-    monkeypatch.setattr(qbnorm, "VIDEOS_PER_PRODUCT", 4)
+    monkeypatch.setattr(hubness, "VIDEOS_PER_PRODUCT", 4)
     torch.manual_seed(seed)
     bank, queries, videos = (normalize(torch.randn(count, 6, dtype=torch.float64)) for count in (7, 30, 15))
     scores, probes = queries @ videos.T, bank @ videos.T
@@ -21,7 +21,7 @@ def test_scores_rank_as_the_published_dynamic_inverted_softmax(seed, monkeypatch
     hubs = probes.argmax(dim=1).tolist()
     expected = [(20 * row).exp() / (20 * probes).exp().sum(dim=0) if row.argmax() in hubs else row for row in scores]
     found = (
-        qbnorm.Bank((bank,), owners, 20.0).hubness(ZeroShot(None, None), (videos,), torch.arange(15)).normalize(scores)
+        hubness.Bank((bank,), owners, 20.0).hubness(ZeroShot(None, None), (videos,), torch.arange(15)).normalize(scores)
     )
     assert torch.equal(found.argsort(), torch.stack(expected).argsort())
     assert 0 < (found == scores).all(dim=1).sum() < 30
@@ -32,7 +32,7 @@ def test_validation_data_chooses_beta_and_results_say_so(workspace):
     toy = fill(workspace, val=40, test=40, hub=3)
     plain, normalized = (workspace.train("toy", name=f"z{on}", model="zero-shot", qb_norm=on) for on in (False, True))
     assert plain["qb_norm"] is None
-    assert normalized["qb_norm"] in qbnorm.BETAS
+    assert normalized["qb_norm"] in hubness.BETAS
     off, on = workspace.evaluate("zFalse", "zTrue")
     assert (off["qb_norm"], on["qb_norm"]) == (None, normalized["qb_norm"])
     assert on["t2v"]["geomean"] > off["t2v"]["geomean"]
@@ -47,5 +47,18 @@ def test_it_stays_off_without_validation_data_or_without_a_gain(workspace, monke
     fill(workspace, val=0)
     assert workspace.train("toy", name="unvalidated", **QUICK)["qb_norm"] is None
     fill(workspace)
-    monkeypatch.setattr(qbnorm.Hubness, "normalize", lambda self, scores: scores)
+    monkeypatch.setattr(hubness.Hubness, "normalize", lambda self, scores: scores)
     assert workspace.train("toy", name="no-gain", **QUICK)["qb_norm"] is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_beta_each_video_loses_a_share_of_its_nearest_sentences(seed, monkeypatch):
+    monkeypatch.setattr(hubness, "VIDEOS_PER_PRODUCT", 4)
+    torch.manual_seed(seed)
+    bank, queries, videos = (normalize(torch.randn(count, 6)) for count in (150, 5, 9))
+    bank[0], owners = videos[0], torch.tensor([0] + [hubness.NOBODY] * 149)
+    found = hubness.Bank((bank,), owners).hubness(ZeroShot(None, None), (videos,), torch.arange(9))
+    for number, video in enumerate(videos):
+        others = sorted(float(text @ video) for text, owner in zip(bank, owners, strict=True) if owner != number)
+        expected = queries @ video - 0.75 * sum(others[-3:]) / 3
+        torch.testing.assert_close(found.normalize(queries @ videos.T)[:, number], expected)

@@ -55,7 +55,8 @@ def test_the_exported_arrays_give_the_models_scores(workspace, world, tmp_path, 
     workspace.export(run, to=folder.parent)
     about = json.loads((folder / "vectors.json").read_text())
     arrays = {path.stem: np.load(path) for path in folder.glob("*.npy")}
-    found = [scores(own["results"]) for own in workspace.search("d", about["texts"], run=run, top=100)]
+    answers = workspace.search("d", about["texts"], run=run, top=100, only="pictures")
+    found = [scores(own["results"]) for own in answers]
     expected = np.array([[own[row["video"]] for row in about["videos"]] for own in found])
     products = arrays["texts"] @ arrays["videos"].T
     assert about["exact"] == exact == np.allclose(products, expected, atol=1e-5)

@@ -61,7 +61,7 @@ def test_a_missing_or_null_key_of_a_bundle_gives_a_message(workspace, world, tmp
             yield {other: value for other, value in fields.items() if other != key}
 
     architectures = [{**record, "architecture": own} for own in broken(record["architecture"], {"settings"})]
-    for changed in [*broken(record, {"run", "checksums"}), *architectures]:
+    for changed in [*broken(record, {"run", "captions", "checksums"}), *architectures]:
         path.write_text(json.dumps(changed))
         with pytest.raises(StorageError, match="export it again"):
             Workspace(workspace.path).search(path.parent, "w1")

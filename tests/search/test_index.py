@@ -14,6 +14,7 @@ from teachtext.base import files
 from teachtext.base.errors import MissingFeaturesError, StorageError
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Video
+from teachtext.models.weights import load_tensors, save_tensors
 from teachtext.retriever import Retriever
 from teachtext.search import index
 from teachtext.store.cache import Cache
@@ -29,7 +30,8 @@ MODELS = [
 
 
 def stored(workspace):
-    return sorted((workspace.path / "indexes").rglob("*.safetensors"))
+    paths = (workspace.path / "indexes").rglob("*.safetensors")
+    return sorted(path for path in paths if path.parent.name != "@words")
 
 
 def everything(workspace, query="w1 w2", **options):
@@ -84,7 +86,8 @@ def test_only_new_videos_are_embedded_and_stored_ones_stay_as_they_are(workspace
     found = everything(Workspace(workspace.path))
     assert embedded == ["48.mp4", "49.mp4"]
     assert before.items() < {path: path.stat().st_mtime_ns for path in stored(workspace)}.items()
-    assert found["renamed.mp4"] == found["copy.mp4"]
+    assert "copy.mp4" in found
+    assert workspace.search("d", "w1", in_=["copy.mp4", "renamed.mp4"])[0]["copies"] == ["renamed.mp4"]
     assert not {gone.name, renamed.name} & found.keys()
     assert everything(workspace) == found
 
@@ -114,12 +117,24 @@ def test_a_run_that_is_trained_again_under_its_name_never_meets_the_old_vectors(
     assert len(stored(workspace)) == 1
 
 
-def test_zero_shot_search_follows_the_pins(workspace, world):
+def test_plain_search_follows_the_pins(workspace, world):
     everything(workspace)
     world.experts["look"] = replace(world.experts["look"], settings={"frames": 2})
     workspace.cache.write(world.experts["look"], {own.key: world.frames([3, 3]) for own in world.videos})
     world.save()
-    assert min(everything(workspace, "w3").values()) > 0.9
+    assert min(everything(workspace, "w3", qb_norm=False).values()) > 0.9
+
+
+def test_a_segment_of_format_1_without_long_videos_is_used_as_it_is(workspace, world, embedded):
+    run = world.train()
+    expected = everything(workspace, run=run)
+    (path,) = stored(workspace)
+    tensors, about = load_tensors(path, "")
+    path.unlink()
+    old = {name: tensor for name, tensor in tensors.items() if not name.startswith("scene.")}
+    save_tensors(path.with_name(f"{files.unique_name()}.safetensors"), old, {**about, "format": "1"}, summed=False)
+    embedded.clear()
+    assert (everything(Workspace(workspace.path), run=run), embedded) == (expected, [])
 
 
 def test_a_repaired_video_joins_the_results(workspace, world, caplog):
@@ -196,7 +211,7 @@ from teachtext.search import index, views
 views.ROWS_IN_PART, index.SEGMENT_BYTES = 60, 1
 files._sync = lambda path: path.is_file() and len(os.listdir(path.parent)) > 2 and os.kill(os.getpid(), 9)
 workspace = Workspace(sys.argv[1])
-workspace.search("d", "w1")
+workspace.search("d", "w1", only="pictures")
 """
     workspace.cache.register(workspace.path)
     assert subprocess.run([sys.executable, "-c", script, workspace.path]).returncode == -signal.SIGKILL
@@ -213,16 +228,18 @@ def test_fifteen_seconds_of_an_hour_are_found(workspace, world, model, first):
     words = world.random.choice(np.arange(1, 24), 720)
     words[first : first + 3] = 0
     world.put("hour.mp4", world.frames(words, seconds=5))
-    best, *others = workspace.search("d", "w0", run=run)
-    assert (best["video"], best["window"]) == ("hour.mp4", [5 * first, 5 * first + 15])
-    assert 5 * first < best["time"] < 5 * first + 15
+    best, *others = workspace.search("d", "w0", run=run, only="pictures", qb_norm=False)
+    moment = best["moments"][0]
+    assert (best["video"], moment["start"], moment["end"]) == ("hour.mp4", 5 * first, 5 * first + 15)
+    assert 5 * first <= best["window"][0] < best["time"] < best["window"][1] <= 5 * first + 15
     assert all(own["window"] is None for own in others)
-    assert workspace.search("d", "w0", run=run, windows=False)[0]["video"] != "hour.mp4"
+    assert workspace.search("d", "w0", run=run, only="pictures", windows=False)[0]["video"] != "hour.mp4"
 
 
 def test_an_expert_without_times_gives_no_moment(workspace, world):
     world.put("untimed.mp4", world.frames([5] * 100)._replace(times=None))
-    assert [(own["video"], own["time"]) for own in workspace.search("d", "w5", top=1)] == [("untimed.mp4", None)]
+    (best,) = workspace.search("d", "w5", top=1, only="pictures", qb_norm=False)
+    assert (best["video"], best["time"], best["moments"][0]["start"]) == ("untimed.mp4", None, None)
 
 
 def test_each_expert_gets_its_weight_or_none_where_the_model_has_none(workspace, world):

@@ -10,7 +10,7 @@ from tests import tiny
 from tests.synthetic import QUICK
 
 
-def test_zero_shot_search_gives_the_cosine_and_the_best_frame(workspace, clips, encoders):
+def test_plain_search_weights_the_frames_and_gives_the_best_frame(workspace, clips, encoders):
     with av.open(str(clips.videos / "noise.mp4"), "w") as container:
         stream = container.add_stream("libx264", rate=2)
         stream.width = stream.height = 32
@@ -21,12 +21,14 @@ def test_zero_shot_search_gives_the_cosine_and_the_best_frame(workspace, clips, 
     pins, videos = workspace.datasets.pins("d"), workspace.datasets.load("d").videos
     ((_, text),) = workspace.cache.open(pins.text[encoders.siglip]).read([text_key("a red screen")])
     query = text.values[0].astype(float) / np.linalg.norm(text.values[0].astype(float))
-    found = {own["video"]: own for own in workspace.search("d", " a  red screen ")}
+    found = {own["video"]: own for own in workspace.search("d", " a  red screen ", only="pictures")}
     assert [own["score"] for own in found.values()] == sorted((own["score"] for own in found.values()), reverse=True)
     for position, rows in workspace.cache.open(pins.experts[encoders.siglip]).read([own.key for own in videos]):
         frames = rows.values.astype(float) / np.linalg.norm(rows.values.astype(float), axis=1, keepdims=True)
         mean, name = frames.mean(axis=0), videos[position].name
-        assert found[name]["score"] == pytest.approx(mean @ query / np.linalg.norm(mean), abs=2e-3)
+        weights = np.exp(50 * frames @ query)
+        expected = (mean @ query / np.linalg.norm(mean) + weights @ (frames @ query) / weights.sum()) / 2
+        assert found[name]["plain_score"] == pytest.approx(expected, abs=2e-3)
         if name == "noise.mp4":
             assert found[name]["time"] == rows.times[(frames @ query).argmax()]
 
@@ -44,7 +46,8 @@ def test_a_student_searches_with_its_own_text_encoder_alone_and_ranks_as_evaluat
     training = workspace.datasets.load("d").clips("train")
     names = [clip.video.name for clip in training]
     ranks = [
-        [own["video"] for own in workspace.search("d", caption, run="student") if own["video"] in names].index(name) + 1
+        [own["video"] for own in workspace.search("d", caption, run="student", only="pictures", in_=names)].index(name)
+        + 1
         for clip, name in zip(training, names, strict=True)
         for caption in clip.captions
     ]

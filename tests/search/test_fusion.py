@@ -1,0 +1,103 @@
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+from teachtext import Workspace
+from teachtext.base.errors import InputError
+from teachtext.base.files import text_key
+from teachtext.datasets.dataset import Video
+from teachtext.search.fusion import Scale
+from teachtext.store.segment import ABSENT
+from tests.search.words.archive import EXPERTS, Archive
+from tests.search.world import VOCABULARY, scores
+
+QUOTE = "we interview every candidate twice"
+
+
+@pytest.fixture
+def talks(workspace, world):
+    """A talk and a recording among silent videos, with speech that is pinned after any run was trained."""
+    run = world.train(model="moee", text="look", experts="look")
+    archive = Archive(workspace.cache.root.parent)
+    assert archive.cache.root == workspace.cache.root
+    world.put("talk.mp4", world.frames([3] * 8, seconds=5), text_key("talk.mp4"))
+    archive.add("talk.mp4", "good morning", "this is about hiring", QUOTE, "thank you")
+    archive.add("memo.m4a", "the server crashed on Monday")
+    for expert in world.experts.values():
+        workspace.cache.write(expert, {text_key("memo.m4a"): ABSENT})
+    world.videos.append(Video("memo.m4a", text_key("memo.m4a")))
+    world.save()
+    workspace.datasets.pin("d", "experts/speech", EXPERTS["speech"])
+    return run
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_fusion_gives_the_probability_that_either_is_right(seed):
+    bar, spread, score, strength = np.random.default_rng(seed).uniform(0.1, 0.9, 4)
+    scale = Scale(bar, spread)
+
+    def probability(value):
+        return 1 / (1 + math.exp((bar - value) / spread))
+
+    assert probability(scale.fused(score, strength)) == pytest.approx(1 - (1 - probability(score)) * (1 - strength))
+    assert probability(scale.fused(None, strength)) == pytest.approx(strength)
+    assert scale.fused(score, 0.0) == score
+
+
+def test_a_quote_finds_its_talk_and_its_time_with_and_without_a_run(workspace, talks):
+    for run in (None, talks):
+        best = workspace.search("d", QUOTE, run=run)[0]
+        moment = best["moments"][0]
+        assert (best["video"], best["weak"], moment["start"], moment["end"]) == ("talk.mp4", False, 8, 12)
+        assert moment["evidence"][0] == {"source": "speech", "text": QUOTE}
+
+
+def test_a_recording_is_found_by_meaning_and_is_not_left_out(workspace, talks):
+    (answer,) = workspace.search("d", ["machine failed"], only="speech")
+    assert [(own["video"], own["kind"]) for own in answer["results"]] == [("memo.m4a", "audio")]
+    assert workspace.search("d", ["machine failed"])[0]["left_out"] == []
+
+
+def test_words_with_nothing_to_say_change_no_score(workspace, talks):
+    for query in VOCABULARY[:4]:
+        assert scores(workspace.search("d", query, only="pictures,speech")) == scores(
+            workspace.search("d", query, only="pictures")
+        )
+
+
+def test_a_source_that_finds_nothing_or_is_not_there_says_so(workspace, talks):
+    assert workspace.search("d", ["zebra"], only="speech")[0]["nothing_matches"]
+    with pytest.raises(InputError, match="extract d --experts ocr"):
+        workspace.search("d", "zebra", only="ocr")
+    with pytest.raises(InputError, match="no source 'sound'"):
+        workspace.search("d", "zebra", only="sound")
+
+
+def test_captions_and_paths_are_evidence_and_evaluate_ignores_them(workspace, world):
+    world.put("trips/lisbon harbour.mp4", world.frames([3] * 4))
+    best = workspace.search("d", "Lisbon harbour")[0]
+    assert {"source": "paths", "text": "trips/lisbon harbour.mp4"} in best["moments"][0]["evidence"]
+    tested = [video for video in world.videos if video.split == "test"]
+    names = [video.name for video in tested]
+    clips = workspace.datasets.load("d").clips("test")
+    ranks = [
+        list(scores(workspace.search("d", caption, only="pictures", in_=names, top=100))).index(clip.video.name) + 1
+        for clip in clips
+        for caption in clip.captions
+    ]
+    (result,) = workspace.evaluate("d")
+    assert (result["run"], result["hub_correction"], result["t2v"]["MnR"]) == ("d", "neighbours", np.mean(ranks))
+
+
+def test_a_bundle_keeps_words_and_captions(workspace, world, talks, tmp_path):
+    workspace.export("d", to=tmp_path / "bundle")
+    expected = workspace.search("d", [QUOTE, "machine failed"])
+    shutil.rmtree(workspace.path)
+    other = Workspace(tmp_path / "other")
+    for ours, theirs in zip(other.search(tmp_path / "bundle", [QUOTE, "machine failed"]), expected, strict=True):
+        assert scores(ours["results"]) == pytest.approx(scores(theirs["results"]), abs=1e-5)
+    library = other._library(tmp_path / "bundle", "auto", None)
+    assert [line.text for line in library.transcript("talk.mp4")][2] == QUOTE
+    assert library.caption(world.captions[0].video) == world.captions[0].text
