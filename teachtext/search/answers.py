@@ -55,13 +55,14 @@ class Answering:
             "results": results,
             "experts": ranking.weights() if ranking else {},
             "nothing_matches": all(result["weak"] for result in results),
-            "left_out": self._left_out(ranking),
+            "left_out": ranking.searcher.index.left_out if ranking else [],
         }
 
     def _result(self, key: str, score: float, ranking: Ranking | None, hits: list[Hit], scale: Scale) -> SearchResult:
         # Of identical files, the one to show is the one whose words were found, or else one that is still there.
-        names = sorted(self._names[key])
-        candidates = [hits[0].video] if hits else names
+        names = sorted(self._names[key], key=lambda name: (len(name), name))
+        found = {hit.video for hit in hits if hit.strength == hits[0].strength}
+        candidates = [name for name in names if name in found] or names
         name = next((own for own in candidates if not self.files.is_stale(own, key)), candidates[0])
         match = ranking.match(key) if ranking and key in ranking.searcher.columns.live else None
         kind, hits = kind_of(name), [hit for hit in hits if hit.video == name]
@@ -70,6 +71,7 @@ class Answering:
             match = match._replace(moments=[]) if match else None
         moments = fused_moments(match, hits, scale)
         moments[0]["score"] = score
+        weak = score < scale.bar and not (ranking and ranking.text is None)
         corrected = ranking and ranking.text and self.options.qb_norm
         return {
             "video": name,
@@ -77,15 +79,12 @@ class Answering:
             "kind": kind,
             "key": key,
             "score": score,
-            "weak": score < scale.bar and not (ranking and ranking.text is None),
+            "weak": weak,
             "time": moments[0]["time"],
             "window": match.window if match else None,
             "qb_norm": ranking.searcher.retriever.beta if ranking and corrected else None,
             "plain_score": match.plain_score if match else None,
             "stale": self.files.is_stale(name, key),
             "copies": [own for own in names if own != name],
-            "moments": moments,
+            "moments": moments[:1] if weak else moments,
         }
-
-    def _left_out(self, ranking: Ranking | None) -> list[str]:
-        return ranking.searcher.index.left_out if ranking else []

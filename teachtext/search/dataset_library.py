@@ -1,5 +1,6 @@
 """A workspace's dataset, with its runs and their indexes."""
 
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from teachtext.datasets.dataset import Dataset
 from teachtext.experiments.evaluation import retriever_of
 from teachtext.experiments.runs import Runs
 from teachtext.models.features import Features
+from teachtext.pipeline.words import wordless_hint
 from teachtext.retriever import BANK, WEIGHTS, Retriever
 from teachtext.search.filters import Dates
 from teachtext.search.index import SLACK, retire_all, updated
@@ -22,6 +24,8 @@ from teachtext.search.library import Library
 from teachtext.search.searcher import Searcher
 from teachtext.search.words import WordIndex
 from teachtext.store.cache import Cache, segment_paths
+
+log = logging.getLogger(__name__)
 
 # No run can have these names.
 UNTRAINED_FOLDER, WORDS_FOLDER, DATES_FOLDER = "@zero-shot", "@words", "@dates"
@@ -105,6 +109,8 @@ class DatasetLibrary(Library):
     def words(self) -> WordIndex:
         dataset, pins = self.dataset(), self._catalog.pins(self.name)
         if not self._words or not self._words.is_current(dataset, pins):
+            if not self._words and (hint := wordless_hint(self.name, pins)):
+                log.info("%s", hint)
             folder = self._indexes / self.name / WORDS_FOLDER
             self._words = WordIndex.updated(folder, dataset, pins, self._cache, str(self._memory.device))
         return self._words

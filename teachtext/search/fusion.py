@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from teachtext.base.results import Evidence, FoundMoment
-from teachtext.search.moments import MOST_MOMENTS
+from teachtext.search.moments import MOST_MOMENTS, Moment
 from teachtext.search.queries import PICTURES
 from teachtext.search.searcher import Match
 from teachtext.search.words import Hit
@@ -36,7 +36,7 @@ def fused_moments(match: Match | None, hits: Sequence[Hit], scale: Scale) -> lis
     """Best first. Timed words make moments of their own, and words without a time speak for the best one."""
     seen = [(moment, match.score - moment.behind) for moment in match.moments] if match else []
     moments: list[FoundMoment] = []
-    explained = set()
+    explained: set[Moment] = set()
     for hit in sorted(hits, key=lambda hit: -hit.strength):
         if hit.start is None or hit.end is None:
             continue

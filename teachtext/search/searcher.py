@@ -144,7 +144,7 @@ class Ranking:
         if self.windows:
             window_scores = self.scores[columns.of(video, "window")].tolist()
             spans = segment.spans("window", position).tolist()
-            windows = [Window(*span, score) for span, score in zip(spans, window_scores, strict=True)]
+            windows = [Window(start, end, score) for (start, end), score in zip(spans, window_scores, strict=True)]
         column, kind, part = self._best_column(video)
         return Match(
             score=float(self.scores[column]),

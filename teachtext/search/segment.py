@@ -31,7 +31,7 @@ SEGMENT_NAME = rf"{UNIQUE}(?:-(?P<checksum>{KEY}))?\.safetensors"
 class IndexSegment:
     """`tensors` holds the videos' "keys", and the embeddings "whole.N", "window.N", "scene.N" and "moment.N".
 
-    A long video has scenes, with their "scene.spans". Any other has moments: scenes that only choose a time.
+    A long video has scenes. Any other has moments: scenes that only choose a time. Both have their "KIND.spans".
     Rows lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a bank, each
     ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on.
 
@@ -74,7 +74,7 @@ class IndexSegment:
                 if "scene.counts" not in tensors:  # Format 1, in which long videos have moments too.
                     if tensors["window.counts"].any() and not bundled:
                         return None
-                    tensors |= _no_scenes(len(tensors["keys"]))
+                    tensors |= _lacking_in_format_1(tensors)
                 return cls(tensors, (path, stamp))
         except (SafetensorError, OSError, RuntimeError, KeyError, ValueError):  # torch's mapping raises RuntimeError.
             return None
@@ -121,14 +121,14 @@ class IndexSegment:
         kind = "scene" if self.counts("scene")[video] else "moment"
         rows = self._rows(kind, video)
         times = self.tensors[f"{kind}.times"][rows].double().numpy()
-        spans = self.spans(kind, video) if kind == "scene" else spans_between(times)
-        return Scenes(times, spans), tuple(tensor[rows] for tensor in self.embedding(kind) if len(times))
+        embedding = tuple(tensor[rows] for tensor in self.embedding(kind)) if len(times) else ()
+        return Scenes(times, self.spans(kind, video)), embedding
 
     def spans(self, kind: str, video: int | None = None) -> np.ndarray:
         """The start and end of each window or scene: of one video, or of all."""
         rows = slice(None) if video is None else self._rows(kind, video)
-        if kind == "scene":
-            return self.tensors["scene.spans"][rows].double().numpy()
+        if kind != "window":
+            return self.tensors[f"{kind}.spans"][rows].double().numpy()
         return self.tensors["window.times"][rows].double().numpy()[:, None] + [0, WINDOW_SECONDS]
 
     def _rows(self, kind: str, video: int) -> slice:
@@ -136,9 +136,15 @@ class IndexSegment:
         return slice(int(ends[video - 1]) if video else 0, int(ends[video]))
 
 
-def _no_scenes(videos: int) -> dict[str, Tensor]:
-    counts = torch.zeros(videos, dtype=torch.long)
-    return {"scene.counts": counts, "scene.times": torch.empty(0), "scene.spans": torch.empty(0, 2)}
+def _lacking_in_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    counts = tensors["moment.counts"]
+    spans = [spans_between(times.numpy()) for times in tensors["moment.times"].split(counts.tolist())]
+    return {
+        "moment.spans": torch.tensor(np.concatenate(spans), dtype=torch.float32),
+        "scene.counts": torch.zeros_like(counts),
+        "scene.times": torch.empty(0),
+        "scene.spans": torch.empty(0, 2),
+    }
 
 
 def _about(retriever: Retriever) -> dict[str, str]:

@@ -18,6 +18,7 @@ from teachtext.search.moments import Scenes, spans_between
 
 # An index holds the outcome of these, so raise its format with any change.
 LONG_SECONDS = 60.0
+SCENES_FROM_SECONDS = 40.0  # From here on, frames that are taken by content may each show something else.
 WINDOW_SECONDS = 15.0
 STEP_SECONDS = 5.0
 DENSE_SCENES = 32  # A video with more evenly spaced rows than this gets one scene a second at most.
@@ -63,7 +64,7 @@ def scenes_of(timings: Sequence[Timing], modalities: Sequence[str]) -> tuple[Sce
             times, spans = timing
     if spans is not None:
         times, firsts = np.unique(times, return_index=True)
-        return Scenes(times, spans[firsts]), True
+        return Scenes(times, spans[firsts]), bool(spans.max() > SCENES_FROM_SECONDS)
     times = np.unique(times)
     if len(times) > DENSE_SCENES:
         times = np.array(list({int(time): time for time in times}.values()))
@@ -81,8 +82,9 @@ def _part(model: Model, loader: Loader, videos: Sequence[Video]) -> dict[str, Te
     scenes = [scenes_of(own, modalities) for own in timings]
     tensors = {"keys": torch.frombuffer(bytearray.fromhex("".join(keys)), dtype=torch.uint8).view(-1, KEY_BYTES)}
     tensors |= _embed(model, loader, "whole", [Clip(video) for video in videos])
-    spans = [own.spans for own, ranked in scenes if ranked]
-    tensors["scene.spans"] = torch.tensor(np.concatenate([np.empty((0, 2)), *spans]), dtype=torch.float32)
+    for kind, wanted in (("scene", True), ("moment", False)):
+        spans = [own.spans for own, ranked in scenes if ranked == wanted]
+        tensors[f"{kind}.spans"] = torch.tensor(np.concatenate([np.empty((0, 2)), *spans]), dtype=torch.float32)
     for kind, length, starts in (
         ("window", WINDOW_SECONDS, [window_starts([timing.times for timing in own]) for own in timings]),
         ("scene", 0.0, [own.times.tolist() if ranked else [] for own, ranked in scenes]),

@@ -55,7 +55,7 @@ class Searching(Base):
     def search(self, dataset: Location, query: Sequence[str], **options: Unpack[SearchOptions]) -> list[Answer]: ...
 
     @explain_gpu_memory()
-    def search(  # type: ignore[misc]
+    def search(
         self,
         dataset: Location,
         query: Queries | None = None,

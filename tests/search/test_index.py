@@ -131,7 +131,7 @@ def test_a_segment_of_format_1_without_long_videos_is_used_as_it_is(workspace, w
     (path,) = stored(workspace)
     tensors, about = load_tensors(path, "")
     path.unlink()
-    old = {name: tensor for name, tensor in tensors.items() if not name.startswith("scene.")}
+    old = {name: tensor for name, tensor in tensors.items() if not name.startswith(("scene.", "moment.spans"))}
     save_tensors(path.with_name(f"{files.unique_name()}.safetensors"), old, {**about, "format": "1"}, summed=False)
     embedded.clear()
     assert (everything(Workspace(workspace.path), run=run), embedded) == (expected, [])
@@ -225,15 +225,15 @@ workspace.search("d", "w1", only="pictures")
 @pytest.mark.parametrize("first", [0, 361, 717])
 def test_fifteen_seconds_of_an_hour_are_found(workspace, world, model, first):
     run = model and world.train(model=model)
-    words = world.random.choice(np.arange(1, 24), 720)
-    words[first : first + 3] = 0
-    world.put("hour.mp4", world.frames(words, seconds=5))
-    best, *others = workspace.search("d", "w0", run=run, only="pictures", qb_norm=False)
+    frames, words = world.frames(world.random.choice(np.arange(8, 24), 720), seconds=5), " ".join(VOCABULARY[:8])
+    frames.values[first : first + 3] = world.vectors["look"][:8].mean(axis=0)
+    world.put("hour.mp4", frames)
+    best, *others = workspace.search("d", words, run=run, only="pictures", qb_norm=False)
     moment = best["moments"][0]
     assert (best["video"], moment["start"], moment["end"]) == ("hour.mp4", 5 * first, 5 * first + 15)
     assert 5 * first <= best["window"][0] < best["time"] < best["window"][1] <= 5 * first + 15
     assert all(own["window"] is None for own in others)
-    assert workspace.search("d", "w0", run=run, only="pictures", windows=False)[0]["video"] != "hour.mp4"
+    assert workspace.search("d", words, run=run, only="pictures", windows=False)[0]["video"] != "hour.mp4"
 
 
 def test_an_expert_without_times_gives_no_moment(workspace, world):
