@@ -156,7 +156,7 @@ def test_extract_prints_its_splits_and_what_it_skipped(workspace, first, clips, 
     (tmp_path / "more" / "photo.dng").touch()
     folders = [f"--videos={folder}" for folder in (clips.videos, tmp_path / "more")]
     output = CliRunner().invoke(main, ["extract", "d", *folders, f"--workspace={workspace.path}"]).output
-    assert "train       4  4 stated" in output
+    assert "train 4 4 stated" in " ".join(output.split())
     assert "other kinds: photos 1" in output
     assert len(workspace.datasets.load("d").videos) == 7
 
