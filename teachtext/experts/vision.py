@@ -25,6 +25,7 @@ class PictureExpert(CheckpointFamily, Expert):
     model_types = ["dinov2", "dinov2_with_registers", "resnet"]
     bfloat16_types = ["dinov2"]
     options = ["frames", "by_content"]
+    request: FrameRequest
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         import torch

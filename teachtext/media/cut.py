@@ -128,7 +128,7 @@ class _Picture:
         pixels, (width, height) = picture.to_ndarray(), self.size
         planes = [pixels[:height], *pixels[height:].reshape(2, height // 2, width // 2)]
         turned = np.concatenate([np.rot90(plane, self.turns).ravel() for plane in planes])
-        return av.VideoFrame.from_ndarray(turned.reshape(-1, self.encoder.width), "yuv420p")
+        return av.VideoFrame.from_ndarray(turned.reshape(-1, self.encoder.width).view(np.uint8), "yuv420p")
 
 
 class _Sound:

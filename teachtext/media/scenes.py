@@ -23,6 +23,7 @@ PROBE_SECONDS = 1.0
 # As shares of the key frame's size: a packet that carries nothing new, and enough bytes to be worth a look.
 IDLE_PACKET = 0.01
 NEW_BYTES = 0.03
+BANNER_BYTES = 2500  # A key frame may hold this much of its encoder's settings, which dwarfs a plain picture.
 MAX_HEADER_BYTES = 128  # What even an empty packet may cost, however small the key frame is.
 THUMBNAIL_SIDE = 32
 # A cell of a thumbnail starts to count as changed at the first of these levels of 255, and counts fully at the second.
@@ -55,8 +56,8 @@ def find_scenes(
         if (start := _cut_in_packets(timeline, before, after)) is not None:
             starts[first] = start
         else:
-            steps = np.searchsorted(times, np.arange(times[before], times[after], CUT_STEP_SECONDS) - 1e-6)
-            unclear[first] = sorted({before, *steps.tolist(), after})
+            between = np.searchsorted(times, np.arange(times[before], times[after], CUT_STEP_SECONDS) - 1e-6)
+            unclear[first] = sorted({before, *between.tolist(), after})
     seen |= _thumbnails(path, timeline, set(chain(*unclear.values())) - seen.keys(), threads, tick)
     for first, steps in unclear.items():
         starts[first] = max(pairwise(steps), key=lambda pair: _change(seen[pair[0]], seen[pair[1]]))[1]
@@ -81,16 +82,20 @@ def _probes(timeline: Timeline) -> np.ndarray:
             probes.append(key)
         if end - times[key] <= CLOSE_KEY_SECONDS:
             continue
+        picture = max(sizes[key] - BANNER_BYTES, 0)
         headers = min(np.median(sizes[key:following]) + 4, MAX_HEADER_BYTES)
-        carried = np.maximum(sizes[key:following] - max(IDLE_PACKET * sizes[key], headers), 0).cumsum()
+        carried = np.maximum(sizes[key:following] - max(IDLE_PACKET * picture, headers), 0).cumsum()
         moments = np.arange(times[key], end, PROBE_SECONDS)
         steps = np.unique(np.searchsorted(times[key:following], moments + 1e-6, side="right") - 1)
         last = 0
         # The bytes up to the next step count too: a plain picture costs few, and shows only in the return from it.
         for step, ahead in pairwise([*steps[1:].tolist(), len(carried) - 1]):
-            if carried[ahead] - carried[last] > NEW_BYTES * sizes[key]:
+            if carried[ahead] - carried[last] > NEW_BYTES * picture:
                 probes.append(key + step)
                 last = step
+        # A return to an earlier picture may cost no bytes. The next key frame shows it, where there is one.
+        if following == len(times) and 0 < last < steps[-1]:
+            probes.append(key + steps[-1])
     return np.array(probes)
 
 
@@ -120,9 +125,13 @@ def _change(one: np.ndarray, other: np.ndarray) -> float:
 
 def _colour_change(one: np.ndarray, other: np.ndarray) -> float:
     """The share of the cells that would have to change colour to give the other's histogram. Motion leaves it low."""
-    bins = ((y // 32) * 256 + ((u + 8) // 16 % 16) * 16 + (v + 8) // 16 % 16 for y, u, v in map(np.int_, (one, other)))
-    first, second = (np.bincount(cells.ravel(), minlength=2048) for cells in bins)
-    return float(np.abs(first - second).sum() / (2 * first.sum()))
+    return float(np.abs(_histogram(one) - _histogram(other)).sum() / (2 * THUMBNAIL_SIDE**2))
+
+
+def _histogram(thumbnail: np.ndarray) -> np.ndarray:
+    """8 levels of brightness by 16 of each colour axis. Grey lies in the middle of a bin, and not between two."""
+    y, u, v = thumbnail.astype(int).reshape(3, -1)
+    return np.bincount((y // 32) * 256 + ((u + 8) // 16 % 16) * 16 + (v + 8) // 16 % 16, minlength=8 * 16 * 16)
 
 
 def _first_probes(times: np.ndarray, thumbnails: list[np.ndarray]) -> tuple[list[int], np.ndarray]:

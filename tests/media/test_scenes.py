@@ -45,8 +45,19 @@ def test_each_event_gets_one_frame_with_its_span(tmp_path, name):
         assert np.abs(sample.data[0] - pixels.astype(int)).mean() < 20
 
 
+@pytest.mark.parametrize("codec", ["libx264", "libx265", "libvpx-vp9"])
+def test_plain_colours_are_told_apart_though_they_cost_almost_no_bytes(tmp_path, codec):
+    def draw(time):
+        return np.full((96, 128, 3), (0, 250, 0) if 21 <= time < 23 else (200, 0, 0), np.uint8)
+
+    options = {"g": "1000", "sc_threshold": "0", "x265-params": "scenecut=0:log-level=0:pools=none"}
+    samples = samples_of(film(tmp_path / "a.mkv", 45, draw, codec=codec, options=options))
+    assert [sample.span[0] for sample in samples] == pytest.approx([0, 21, 23], abs=0.21)
+
+
 def test_a_still_picture_is_one_frame_and_is_hardly_decoded(tmp_path, monkeypatch):
-    path = film(tmp_path / "a.mp4", 200, lambda time: blotches(0), options={"g": "50", "qp": "20"})
+    grain = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
+    path = film(tmp_path / "a.mp4", 200, lambda time: grain, options={"g": "50", "qp": "20"})
     decoded, pictures = [], scenes.Pictures
     monkeypatch.setattr(scenes, "Pictures", lambda *args: decoded.extend(set(args[1])) or pictures(*args))
     (sample,) = samples_of(path)

@@ -12,6 +12,7 @@ from teachtext.base.errors import EncoderError, InputError
 from teachtext.base.files import text_key
 from teachtext.pipeline import video_task
 from tests import tiny
+from tests.media.files import write
 
 
 def computed(result):
@@ -188,3 +189,20 @@ def test_without_their_file_captions_follow_a_renamed_video_and_are_never_droppe
     (clips.videos / "green.mp4").unlink()
     with pytest.raises(InputError, match="would be lost"):
         workspace.extract("d")
+
+
+def test_timed_captions_train_and_evaluate_on_the_scenes_of_long_videos(workspace, encoders, tmp_path):
+    (tmp_path / "long").mkdir()
+    lines = ["video,caption,split,start,end"]
+    for number, split in enumerate(["train", "train", "val", "test"]):
+        still, event = (np.full((32, 32, 3), colour, np.uint8) for colour in ((50 * number, 0, 0), (0, 250, 0)))
+        shown = {frame: event if 500 <= frame < 550 else still for frame in range(0, 1500, 25)}
+        write(tmp_path / "long" / f"{number}.mp4", frames=list(shown), draw=shown.get)
+        lines += [f"{number},a green event,{split},20,22", f"{number},a red still,{split},55,57"]
+    (tmp_path / "long.csv").write_text("\n".join(lines))
+    workspace.extract("d", videos=tmp_path / "long", captions=tmp_path / "long.csv", experts=encoders.siglip)
+    feature = workspace.cache.open(workspace.datasets.pins("d").experts[encoders.siglip])
+    ((_, rows),) = feature.read([workspace.datasets.load("d").videos[0].key])
+    assert rows.spans[:, 0].tolist() == [0, 20, 22]
+    workspace.train("d", name="r", epochs=1)
+    assert workspace.evaluate("r")[0]["clips"] == 2
