@@ -1,4 +1,4 @@
-"""Search over 1,000,000 stored vectors beside one matrix-vector product, or for a 15-second event in a long video."""
+"""Search over 1,000,000 stored vectors beside one matrix-vector product."""
 
 import statistics
 import tempfile
@@ -92,43 +92,12 @@ def speed(workspace, model, vectors):
         raise SystemExit("Adding videos changed stored segments.")
 
 
-def event(workspace, name):
-    """Join three frames of each test clip, 5 s apart, into one video. The dataset's other clips compete with it."""
-    real = Workspace()
-    dataset, pins = real.datasets.load(name), real.datasets.pins(name)
-    pair, tests = pins.aligned()[0], dataset.clips("test")
-    feature = real.cache.open(pins.experts[pair])
-    keys = [video.key for video in dataset.videos]
-    rows = {keys[position]: found for position, found in feature.read(keys)}
-    stretches = [rows[clip.video.key].values for clip in tests]
-    values = np.concatenate(
-        [frames[[len(frames) // 6, len(frames) // 2, 5 * len(frames) // 6]] for frames in stretches]
-    )
-    long = Video("long", text_key("long"))
-    workspace.cache.write(pins.experts[pair], {**rows, long.key: Rows(values, 5 * (np.arange(len(values)) + 0.5))})
-    for kind, specs in vars(pins).items():
-        workspace.datasets.pin("joined", f"{kind}/{pair}", specs[pair])
-    others = [video for video in dataset.videos if video.split != "test"]
-    workspace.datasets.save(Dataset(name="joined", videos=[long, *others]))
-    print(f"{len(tests)} events in {len(values) / 12:.0f} minutes, among {len(others)} other clips; a caption for each")
-    for windows in (True, False):
-        answers = workspace.search("joined", [clip.captions[0] for clip in tests], windows=windows)
-        hits = [(at, hit) for at, answer in enumerate(answers) for hit in answer["results"] if hit["video"] == "long"]
-        right = sum(hit["time"] // 15 == at for at, hit in hits)
-        print(f"  windows={windows}: in the top 10 for {len(hits)}, and at the right 15 seconds for {right}")
-
-
 @click.command(help=__doc__)
 @click.argument("model", type=click.Choice(list(SHAPES)), default="aligned")
 @click.option("--vectors", default=1_000_000)
-@click.option("--event", "dataset", help="Search for events instead, in the cached frames of this real dataset.")
-def main(model, vectors, dataset):
+def main(model, vectors):
     with tempfile.TemporaryDirectory() as folder:
-        workspace = Workspace(folder, f"{folder}/cache")
-        if dataset:
-            event(workspace, dataset)
-        else:
-            speed(workspace, model, vectors)
+        speed(Workspace(folder, f"{folder}/cache"), model, vectors)
 
 
 if __name__ == "__main__":

@@ -40,11 +40,15 @@ class Hubness(NamedTuple):
         return cls(torch.cat([part.offsets for part in parts]), best, positions.gather(0, part_of[None])[0])
 
     def normalize(self, scores: Tensor) -> Tensor:
-        """(Q, V) scores, with the rows whose best video is a hub lowered. Rows no longer compare with each other."""
+        """(Q, V) scores, with the rows that it `applies` to lowered. Rows no longer compare with each other."""
+        return scores - self.offsets * self.applies(scores)
+
+    def applies(self, scores: Tensor) -> Tensor | bool:
+        """To which rows: under QB-Norm, the (Q, 1) whose best video is a hub."""
         if not len(self.best):
-            return scores - self.offsets
+            return True
         # By score, not by position, so that the order of identical videos decides nothing.
-        return scores - self.offsets * (scores[:, self.best_at.unique()].amax(dim=1) == scores.amax(dim=1))[:, None]
+        return (scores[:, self.best_at.unique()].amax(dim=1) == scores.amax(dim=1))[:, None]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,11 @@ class Columns:
         self.owners = torch.cat(owners).to(self._device)
         self.scene_counts = self._ends["scene"].diff()
         self._dead = (~is_live.to(self._device)[self.owners]).nonzero()[:, 0]
-        self._hubs = {True: Hubness.join(hubs), False: Hubness.join(hubs[: len(segments)])} if hubs else {}
+        self._hubs: dict[bool, Hubness] = {}
+        if hubs:
+            self._offsets = torch.cat([own.offsets for own in hubs])
+            without_scenes = hubs[: len(hubs) - sum(bool(segment.embedding("scene")) for segment in segments)]
+            self._hubs = {True: Hubness.join(without_scenes), False: Hubness.join(hubs[: len(segments)])}
 
     def scores(self, scorer: Scorer) -> Tensor:
         """(Q, columns)"""
@@ -53,13 +57,11 @@ class Columns:
         return torch.cat(parts, dim=1).index_fill_(1, self._dead, -torch.inf)
 
     def without_hubs(self, scores: Tensor, windows: bool) -> Tensor:
-        """Scores after the bank's correction. Without `windows`, parts of videos have no say in it."""
+        """Scores after the bank's correction. Whole videos, and `windows` if they count, say where it applies."""
         if not self._hubs:
             return scores
-        corrected = self._hubs[True].normalize(scores)
-        if not windows:
-            corrected[:, : len(self.keys)] = self._hubs[False].normalize(scores[:, : len(self.keys)])
-        return corrected
+        hubs = self._hubs[windows]
+        return scores - self._offsets * hubs.applies(scores[:, : len(hubs.offsets)])
 
     def of(self, video: int, kind: str) -> slice:
         """A video's columns of one kind."""
