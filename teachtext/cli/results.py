@@ -1,10 +1,11 @@
 """The results of `evaluate` as a table for a terminal, Markdown, LaTeX or CSV."""
 
+import textwrap
 from typing import Any
 
 from teachtext.base.spreadsheets import csv_text
 from teachtext.cli.tables import table
-from teachtext.report.table import COUNTS, DIRECTIONS, METRICS, Row, cells, rows_of, too_few_videos
+from teachtext.report.table import COUNTS, DIRECTIONS, METRICS, Row, cells, explain_corrections, rows_of, too_few_videos
 
 FORMATS = ("table", "markdown", "latex", "csv")
 
@@ -24,6 +25,8 @@ def show_evaluation(results: list[dict[str, Any]], style: str = "table") -> str:
         else:
             text = table(header, body, "latex").replace("±", r"$\pm$").replace("β", r"$\beta$")
             parts.append(f"% {caption}\n{text}")
+    if note := explain_corrections(results):
+        parts.append(textwrap.indent(textwrap.fill(note, 110), "% " if style == "latex" else ""))
     return "\n\n".join(parts)
 
 
@@ -40,7 +43,7 @@ def _csv(rows: list[Row]) -> str:
             for name, (mean, deviation) in row.figures[way].items():
                 line |= {name: mean, f"{name} deviation": deviation}
             if way == "t2v":
-                line["qb_norm"] = row.betas
+                line["qb_norm"] = "/".join(row.corrections)
             if way == "t2v" and (difference := row.result.get("difference")):
                 value, low, high = difference["geomean"].values()
                 line |= {"against": difference["against"], "geomean difference": value}

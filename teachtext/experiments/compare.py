@@ -14,36 +14,43 @@ from teachtext.experiments.evaluation import Evaluation
 log = logging.getLogger(__name__)
 
 
-def compare(evaluations: Sequence[Evaluation], against: str | None = None) -> list[dict[str, Any]]:
+def compare(
+    evaluations: Sequence[Evaluation], against: str | None = None, besides: Sequence[Evaluation] = ()
+) -> list[dict[str, Any]]:
     """Each evaluation's summary, with its "series" and that series' "difference" from the baseline.
 
     Runs that differ only in their seeds are one series. The baseline is that of the run `against`, or the first.
+    Those `besides` follow, in series of their own, so that they change no figure of the others.
     """
-    summaries = {id(evaluation): evaluation.summary() for evaluation in evaluations}
-    all_series = _series(evaluations)
-    baseline = next((series for series in all_series if against in _names(series)), all_series[0])
+    summaries = {id(evaluation): evaluation.summary() for evaluation in (*evaluations, *besides)}
+    all_series = [*series_of(evaluations), *series_of(besides)]
+    baseline = baseline_of(all_series, against)
     for series in all_series:
         members = [summaries[id(evaluation)] for evaluation in series]
         spread = {way: _spread([member[way] for member in members]) for way in ("t2v", "v2t")}
         difference = None if series is baseline else _difference(series, baseline)
         for member in members:
-            member["series"] = {"name": _label(series), "runs": _names(series), **spread}
+            member["series"] = {"name": label_of(series), "runs": _names(series), **spread}
             member["difference"] = difference
     return list(summaries.values())
+
+
+def baseline_of(all_series: Sequence[list[Evaluation]], against: str | None) -> list[Evaluation]:
+    return next((series for series in all_series if against in _names(series)), all_series[0])
 
 
 def _difference(ours: Sequence[Evaluation], theirs: Sequence[Evaluation]) -> dict[str, Any] | None:
     """From text to video. None if the sides' queries differ."""
     if any(evaluation.clips != ours[0].clips for evaluation in (*ours, *theirs)):
-        log.warning("%s was scored on other videos than the baseline, so it gets no difference.", _label(ours))
+        log.warning("%s was scored on other videos than the baseline, so it gets no difference.", label_of(ours))
         return None
     videos = [clip.video.name for clip in ours[0].clips for _ in clip.captions]
     our_ranks, their_ranks = ([evaluation.t2v.numpy() for evaluation in side] for side in (ours, theirs))
-    return {"against": _label(theirs), **paired_bootstrap(our_ranks, their_ranks, videos)}
+    return {"against": label_of(theirs), **paired_bootstrap(our_ranks, their_ranks, videos)}
 
 
-def _series(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
-    """A seed that comes again starts a new series."""
+def series_of(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
+    """Each in the order of its seeds. A seed that comes again starts a new series."""
     series: dict[tuple, list[Evaluation]] = {}
     seen: Counter[tuple] = Counter()
     for evaluation in evaluations:
@@ -51,7 +58,7 @@ def _series(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
         key, seed = (run.series if run else None, evaluation.dataset.snapshot), run.seed if run else 0
         series.setdefault((key, seen[key, seed]), []).append(evaluation)
         seen[key, seed] += 1
-    return list(series.values())
+    return [sorted(own, key=lambda member: member.run.seed if member.run else 0) for own in series.values()]
 
 
 def _spread(runs: list[dict[str, float]]) -> dict[str, dict[str, float | None]]:
@@ -67,6 +74,7 @@ def _names(series: Sequence[Evaluation]) -> list[str]:
     return [evaluation.name for evaluation in series]
 
 
-def _label(series: Sequence[Evaluation]) -> str:
-    stems = {re.sub(r"-seed\d+$", "", name) for name in _names(series)}
+def label_of(series: Sequence[Evaluation]) -> str:
+    """The name that `--seeds` was given. The teachers that `distill` trains end in a hash instead of a seed."""
+    stems = {re.sub(r"-seed\d+$|^(teacher-.+)-[0-9a-f]{8}$", r"\1", name) for name in _names(series)}
     return stems.pop() if len(stems) == 1 and len(series) > 1 else ", ".join(_names(series))

@@ -78,9 +78,11 @@ class TrainingJob:
         self.runs.begin(run, seen)
         if config.teaching and config.distill_loss and config.teaching.denoise:
             total = len(examples.queries.text_of)
-            examples, dropped = denoise(examples, teachers, config.teaching.denoise, config.distill_loss)
-            run.save_dropped(dropped)
+            examples, dropped, doubtful = denoise(examples, teachers, config.teaching.denoise, config.distill_loss)
+            run.save_denoising(dropped, doubtful)
             log.info("Denoising drops %d of %d captions: see %s", len(dropped), total, run.dropped_path)
+            if doubtful:
+                log.info("It keeps %d that rank badly, as their clips' best: see %s", len(doubtful), run.doubtful_path)
         if model.learns:
             model.start(examples, self.cache)
             if not (history := self._steps(Step(model, examples, teachers, config), validation, memory, stopping)):

@@ -84,6 +84,10 @@ class Run:
         return self.folder / "dropped.csv"
 
     @property
+    def doubtful_path(self) -> Path:
+        return self.folder / "doubtful.csv"
+
+    @property
     def finished(self) -> bool:
         return self.weights_path.exists()
 
@@ -104,16 +108,24 @@ class Run:
 
     def dropped(self) -> list[Dropped]:
         """The captions that denoising dropped, worst first."""
-        if not (path := self.folder / "dropped.json").exists():
-            return []
-        return read_record(path, "run", dict[str, list[Dropped]], RESTORE).get("captions", [])
+        return self._denoising().get("captions", [])
 
-    def save_dropped(self, captions: Sequence[dict[str, Any]]) -> None:
+    def doubtful(self) -> list[Dropped] | None:
+        """Those that ranked as badly, but stayed as their clip's best. None if the run did not record them."""
+        return self._denoising().get("doubtful")
+
+    def _denoising(self) -> dict[str, list[Dropped]]:
+        if not (path := self.folder / "dropped.json").exists():
+            return {}
+        return read_record(path, "run", dict[str, list[Dropped]], RESTORE)
+
+    def save_denoising(self, dropped: Sequence[dict[str, Any]], doubtful: Sequence[dict[str, Any]]) -> None:
         """Exactly as JSON, and for reading as CSV."""
-        write_record(self.folder / "dropped.json", "run", {"captions": captions})
-        with staged(self.dropped_path) as temporary:
-            table = csv_text(("video", "caption", "rank"), [list(caption.values()) for caption in captions])
-            temporary.write_text(table, "utf-8", "backslashreplace")
+        write_record(self.folder / "dropped.json", "run", {"captions": dropped, "doubtful": doubtful})
+        for path, captions in ((self.dropped_path, dropped), (self.doubtful_path, doubtful)):
+            with staged(path) as temporary:
+                table = csv_text(("video", "caption", "rank"), [list(caption.values()) for caption in captions])
+                temporary.write_text(table, "utf-8", "backslashreplace")
 
     def discard_state(self) -> None:
         for path in (self.state_path, self._history_path(finished=False)):

@@ -6,6 +6,12 @@ from typing import Any, NamedTuple
 METRICS = ("R@1", "R@5", "R@10", "R@50", "MdR", "MnR", "geomean")
 DIRECTIONS = {"t2v": "Text to video", "v2t": "Video to text"}
 COUNTS = ("videos", "queries", "left_out")
+CORRECTIONS = {
+    "qb-norm": "β marks QB-Norm, which lowers each video by how well a whole bank of sentences matches it. "
+    "The higher β is, the more the best matches count.",
+    "neighbours": '"neighbours" marks nearest-neighbour normalisation, which lowers each video by a share of its best '
+    "scores in a bank of sentences.",
+}
 
 Result = Mapping[str, Any]
 
@@ -21,14 +27,14 @@ class Row(NamedTuple):
     result: Result
     figures: dict[str, dict[str, tuple[float, float | None]]]
     seeds: int | None = None
-    betas: str = ""  # QB-Norm's, for each seed unless all are the same.
+    corrections: tuple[str, ...] = ()  # "off", "neighbours" or QB-Norm's β, for each seed unless all are the same.
 
 
 def rows_of(results: Sequence[Result]) -> Iterator[Row]:
     for result in results:
-        series = result["series"]
-        if series["runs"][0] == result["run"]:
-            yield _series_row(result, [other["qb_norm"] for other in results if other["run"] in series["runs"]])
+        members = [other for other in results if other["series"] == result["series"]]
+        if members[0] is result:
+            yield _series_row(sorted(members, key=lambda member: member["series"]["runs"].index(member["run"])))
             if paper := result["published"]:
                 yield _single_row(f"{paper['recipe']} (published)", paper)
     shown = [
@@ -40,12 +46,12 @@ def rows_of(results: Sequence[Result]) -> Iterator[Row]:
             yield _single_row(f"({zero_shot['model']})", zero_shot)
 
 
-def _series_row(result: Result, betas: list[float | None]) -> Row:
-    series, figures = result["series"], {}
+def _series_row(members: list[Result]) -> Row:
+    series, figures = members[0]["series"], {}
     for way in DIRECTIONS:
         figures[way] = {name: (spread["mean"], spread["deviation"]) for name, spread in series[way].items()}
-    written = [f"{beta:g}" if beta else "off" for beta in betas]
-    return Row(series["name"], result, figures, len(betas), "/".join(written if len(set(written)) > 1 else written[:1]))
+    written = tuple(f"{own['qb_norm']:g}" if own["qb_norm"] else own["hub_correction"] or "off" for own in members)
+    return Row(series["name"], members[0], figures, len(members), written if len(set(written)) > 1 else written[:1])
 
 
 def _single_row(name: str, result: Result) -> Row:
@@ -77,8 +83,8 @@ def cells(rows: list[Row], way: str, all_counts: bool) -> tuple[list[str], list[
         columns["left out"] = column("left_out")
     for name in METRICS:
         columns[name] = [_figure(*row.figures[way][name]) if name in row.figures[way] else "" for row in rows]
-    if way == "t2v" and any(row.betas not in ("", "off") for row in rows):
-        columns["QB-Norm β"] = [row.betas for row in rows]
+    if way == "t2v" and any(set(row.corrections) - {"off"} for row in rows):
+        columns["hub correction"] = [", ".join(map(_correction, row.corrections)) for row in rows]
     if way == "t2v" and (difference := next(filter(None, column("difference")), None)):
         columns[f"geomean less {difference['against']} [95%]"] = list(map(_interval, column("difference")))
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
@@ -92,6 +98,19 @@ def too_few_videos(results: Sequence[Result]) -> str:
         f"These figures mean little: among only {min(sizes)} videos, even random weights score high. "
         "Put more captioned videos in this split."
     )
+
+
+def explain_corrections(results: Sequence[Result]) -> str:
+    """What the column "hub correction" means, if there is one."""
+    used = {result["hub_correction"] for result in results}
+    if not (meanings := [meaning for name, meaning in CORRECTIONS.items() if name in used]):
+        return ""
+    opening = "A hub correction lowers the videos that match almost any sentence, and sees no test query."
+    return " ".join([opening, *meanings, "--no-qb-norm turns it off."])
+
+
+def _correction(written: str) -> str:
+    return written if written in ("off", "neighbours") else f"β={written}"
 
 
 def _figure(mean: float, deviation: float | None) -> Figure:

@@ -19,10 +19,11 @@ ITEMS_FOR_SCALE = 1024
 
 def denoise(
     examples: Examples, teachers: Sequence[Embedded], worst_rank: int, joining: DistillLoss
-) -> tuple[Examples, list[dict[str, Any]]]:
-    """The examples without the captions that rank past `worst_rank`, and those captions, worst first.
+) -> tuple[Examples, list[dict[str, Any]], list[dict[str, Any]]]:
+    """The examples without the captions that rank past `worst_rank`; those captions; and the doubtful ones.
 
-    Captions are ranked against all training clips. A clip keeps its best caption, and all if no teacher has it.
+    Captions are ranked against all training clips. A clip keeps all its captions if no teacher has it, and else
+    its best one, which is doubtful if it too ranks past `worst_rank`. Both lists have the worst first.
     """
     queries, clips = examples.queries, examples.gallery.clips
     present = torch.stack([teacher.present for teacher in teachers])
@@ -40,14 +41,19 @@ def denoise(
     ranks = rank(scores, queries.clip_of, len(clips), overlaps=overlaps)[0]
     best = ranks.new_full((len(clips),), torch.inf).scatter_reduce(0, queries.clip_of, ranks, "amin")
     kept = (ranks <= best.clamp(min=worst_rank)[queries.clip_of]) | ~known[queries.clip_of]
-    captions = ((clip, caption) for clip in clips for caption in clip.captions)
-    dropped = [
-        {"video": clip.video.name, "caption": caption, "rank": place}
-        for (clip, caption), place, keep in zip(captions, ranks.tolist(), kept.tolist(), strict=True)
-        if not keep
-    ]
+    doubtful = kept & known[queries.clip_of] & (ranks > worst_rank)
+
+    def listed(chosen: Tensor) -> list[dict[str, Any]]:
+        captions = ((clip, caption) for clip in clips for caption in clip.captions)
+        records = [
+            {"video": clip.video.name, "caption": caption, "rank": place}
+            for (clip, caption), place, is_chosen in zip(captions, ranks.tolist(), chosen.tolist(), strict=True)
+            if is_chosen
+        ]
+        return sorted(records, key=lambda record: -record["rank"])
+
     fewer = replace(queries, text_of=queries.text_of[kept], clip_of=queries.clip_of[kept])
-    return replace(examples, queries=fewer), sorted(dropped, key=lambda record: -record["rank"])
+    return replace(examples, queries=fewer), listed(~kept), listed(doubtful)
 
 
 def _scale(teacher: Embedded, text_of: Tensor) -> tuple[Tensor, Tensor]:

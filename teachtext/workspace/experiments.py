@@ -118,14 +118,18 @@ class Experiments(Base):
         return names
 
     def _compare(
-        self, evaluations: "Sequence[Evaluation]", evaluators: "Sequence[Evaluator]", against: str | None
+        self,
+        evaluations: "Sequence[Evaluation]",
+        evaluators: "Sequence[Evaluator]",
+        against: str | None,
+        besides: "Sequence[Evaluation]" = (),
     ) -> list[dict[str, Any]]:
         """A result for each evaluation, with its difference from the baseline and its dataset's zero-shot row."""
         from teachtext.experiments.compare import compare
 
-        results = compare(evaluations, against)
+        results = compare(evaluations, against, besides)
         zero_shot = {evaluator.dataset.snapshot: self._zero_shot(evaluator) for evaluator in evaluators}
-        for result, evaluation in zip(results, evaluations, strict=True):
+        for result, evaluation in zip(results, (*evaluations, *besides), strict=True):
             result["zero_shot"] = zero_shot[evaluation.dataset.snapshot]
         if note := too_few_videos(results):
             log.warning(note)

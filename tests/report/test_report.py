@@ -35,7 +35,7 @@ def student(workspace, world):
 
 
 def test_a_report_has_every_part_and_needs_no_other_file(workspace, student, tmp_path):
-    student.save_dropped([{"video": "0.mp4", "caption": MARKUP, "rank": 30.0}, *student.dropped()])
+    student.save_denoising([{"video": "0.mp4", "caption": MARKUP, "rank": 30.0}, *student.dropped()], [])
     assert workspace.report("student", to=tmp_path / "r.html")["runs"] == ["student", "look", "words"]
     page = (tmp_path / "r.html").read_text()
     for part in (
@@ -60,7 +60,7 @@ def test_a_report_never_shows_the_frame_of_a_file_that_took_a_videos_name(worksp
         workspace.report("student", to=tmp_path / "r.html")
         return base64.b64encode(footage(path).thumbnail(None, THUMBNAIL_SIDE)) in (tmp_path / "r.html").read_bytes()
 
-    student.save_dropped([{"video": "0.mp4", "caption": "w1", "rank": 30.0}])
+    student.save_denoising([{"video": "0.mp4", "caption": "w1", "rank": 30.0}], [])
     assert shows_its_frame(tmp_path / "videos/0.mp4")
     assert not shows_its_frame(tiny.write_video(tmp_path / "videos/0.mp4", (0, 200, 0)))
 
