@@ -20,6 +20,7 @@ class RunSummary(TypedDict):
     best_epoch: int | None
     val: Metrics | None
     qb_norm: float | None
+    hub_correction: str | None
 
 
 class Spread(TypedDict):

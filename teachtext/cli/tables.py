@@ -125,8 +125,8 @@ def show_runs(runs: dict[str, Any] | list[dict[str, Any]]) -> str:
             "finished" if run["finished"] else "unfinished",
             "-" if run["best_epoch"] is None else run["best_epoch"],
             run["val"]["geomean"] if run["val"] else "-",
-            f"β={run['qb_norm']:g}" if run["qb_norm"] else "off",
+            f"QB-Norm β={run['qb_norm']:g}" if run["qb_norm"] else run["hub_correction"] or "off",
         ]
         for run in (runs if isinstance(runs, list) else [runs])
     ]
-    return table(["run", "dataset", "model", "text", "teachers", "state", "kept epoch", "val geomean", "QB-Norm"], rows)
+    return table(["run", "dataset", "model", "text", "teachers", "state", "kept epoch", "val geomean", "hubs"], rows)

@@ -1,4 +1,4 @@
-"""A model's ranks on held-out clips, and the choice of QB-Norm that they support."""
+"""A model's ranks on held-out clips, and the correction of hubs that they support."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +13,9 @@ from teachtext.evaluate.metrics import rank, selection_key, summarize
 from teachtext.models.base import Model
 from teachtext.models.embedded import Embedded
 
+SMALLEST_BANK = 200
+STANDARD_ERRORS = 2.0
+
 
 def held_out_ranks(model: Model, examples: Examples, memory: Memory, bank: Bank | None = None) -> tuple[Tensor, Tensor]:
     """Text-to-video and video-to-text ranks, with every caption as a query. A bank changes only the former."""
@@ -22,8 +25,32 @@ def held_out_ranks(model: Model, examples: Examples, memory: Memory, bank: Bank 
     return normalized[0] if bank else t2v, v2t
 
 
-def choose_bank(model: Model, training: Examples, validation: Examples, memory: Memory) -> Bank | None:
+def neighbours_bank(model: Model, training: Examples, validation: Examples | None, memory: Memory) -> Bank | None:
+    """A bank for nearest neighbours, unless there are too few captions or validation data clearly does worse with it.
+
+    A few dozen validation videos cannot tell a gain of two points from a loss, so they only get a veto.
+    """
+    if len(training.queries.text_of) < SMALLEST_BANK:
+        return None
+    bank = Bank.of(model, training)
+    if validation is None:
+        return bank
+    embedded = Embedded.of(model, validation, memory)
+    plain, _, corrected = _rank(embedded, validation, [bank.hubness(model, embedded.videos, _ids(validation))])
+    return None if clearly_better(plain, corrected, validation.queries.clip_of) else bank
+
+
+def clearly_better(ours: Tensor, theirs: Tensor, clip_of: Tensor) -> bool:
+    """Whether our reciprocal ranks beat theirs by two standard errors. Captions of one clip count as one sample."""
+    counts = clip_of.bincount()
+    gains = ours.new_zeros(len(counts)).index_add(0, clip_of, 1 / ours - 1 / theirs) / counts
+    return bool(gains.mean() > STANDARD_ERRORS * gains.std() / len(gains) ** 0.5)
+
+
+def qb_norm_bank(model: Model, training: Examples, validation: Examples | None, memory: Memory) -> Bank | None:
     """The bank with the beta that is best on validation data, or None if no beta beats plain scores."""
+    if validation is None:
+        return None
     embedded, bank = Embedded.of(model, validation, memory), Bank.of(model, training)
     hubs = bank.hubness_at(BETAS, model, embedded.videos, _ids(validation))
     plain, _, *normalized = _rank(embedded, validation, hubs)

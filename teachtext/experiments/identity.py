@@ -32,6 +32,8 @@ def differences(planned: Run, other: Run) -> list[str]:
         ours, theirs = traits(planned), traits(other)
     except InputError:  # The user has changed their component since, and it refuses the stored values.
         return stored_differences(planned, other) or ["its options"]
+    if "hubs" not in other.options:  # It was begun before there was a choice, and the weights do not depend on it.
+        theirs["--hubs"] = ours.get("--hubs")
     return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
 
 

@@ -15,7 +15,7 @@ from teachtext.base.files import SAVE_SECONDS, text_key, visible
 from teachtext.batches.loader import Examples, Loader
 from teachtext.batches.tensors import ALWAYS_FITS, Memory
 from teachtext.datasets.catalog import Catalog
-from teachtext.evaluate.held_out import choose_bank
+from teachtext.evaluate.held_out import neighbours_bank, qb_norm_bank
 from teachtext.evaluate.metrics import SMALLEST_GALLERY
 from teachtext.experiments.evaluation import retriever_of
 from teachtext.experiments.identity import config_of
@@ -88,7 +88,7 @@ class TrainingJob:
             if not (history := self._steps(Step(model, examples, teachers, config), validation, memory, stopping)):
                 return
         if not run.finished:
-            self._finish(model, history, examples, validation if config.training.qb_norm else None, memory)
+            self._finish(model, history, examples if config.training.qb_norm else None, validation, memory)
         run.discard_state()
 
     def _steps(self, step: Step, validation: Examples | None, memory: Memory, stopping: Callable[[], bool]) -> dict:
@@ -113,11 +113,13 @@ class TrainingJob:
     def _finish(
         self, model: Model, history: dict, examples: Examples | None, validation: Examples | None, memory: Memory
     ) -> None:
-        """Let validation data decide on QB-Norm, and store the run."""
+        """Make the bank from `examples`, and store the run. One that began without --hubs has QB-Norm."""
         run = self.run
-        bank = choose_bank(model, examples, validation, memory) if examples and validation else None
-        run.save_history({**history, "qb_norm": bank.beta if bank else None}, finished=True)
+        make_bank = neighbours_bank if run.options.get("hubs") == "neighbours" else qb_norm_bank
+        bank = make_bank(model, examples, validation, memory) if examples else None
         retriever = Retriever(architecture=run.architecture, model=model, bank=bank, cache=self.cache, memory=memory)
+        hubs = {"qb_norm": retriever.beta, "hub_correction": retriever.hub_correction}
+        run.save_history(history | hubs, finished=True)
         retriever.save(run.folder, run.identity)
 
     def _model_bytes(self, memory: Memory) -> int:
@@ -144,7 +146,7 @@ class TrainingJob:
         _log_cut_rows(loader, examples)
         validation, _ = loader.examples(splits.validation, "validation")
         if validation is None or len(validation.gallery.clips) < 2:
-            log.info("There are fewer than two validation videos, so the last epoch is kept and QB-Norm is off.")
+            log.info("There are fewer than two validation videos, so the last epoch is kept.")
             return examples, None
         if (count := len(validation.gallery.clips)) < SMALLEST_GALLERY:
             log.info("There are only %d validation videos, so any model's validation scores are high.", count)

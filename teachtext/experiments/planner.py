@@ -47,7 +47,7 @@ class Planner:
         if request.name in self._requested:
             raise InputError(f"Two runs have the name {request.name!r}. Give each its own.")
         self._requested.add(request.name)
-        given, request = request, self._with_recipe(request)
+        given, request = request, self._with_begun_pairs(self._with_recipe(request))
         run, config = self._run(request)
         self._check_given(given, run, config)
         teachers = [] if request.teachers is None else self._teachers(request, run, config)
@@ -81,6 +81,13 @@ class Planner:
             experts = request.experts or self._as_begun(begun, pins.experts, features.pins.experts, experts)
         options = recipe.options | with_schedule(request.options)
         return replace(request, options=options, texts=texts, experts=experts, teachers=teachers)
+
+    def _with_begun_pairs(self, request: Request) -> Request:
+        """A run that began with some of the dataset's aligned pairs keeps to those."""
+        if request.texts or len(pairs := self.features.pairs()) < 2 or not self.runs.has(request.name):
+            return request
+        begun = list(self.runs.read(request.name).architecture.inputs.pins.text)
+        return replace(request, texts=begun) if set(begun) < set(pairs) else request
 
     def _as_begun(self, run: Run, used: Collection[str], held: Collection[str], papers: list[str]) -> list[str]:
         """A recipe's run keeps the features that it began with, though the dataset now has the paper's."""

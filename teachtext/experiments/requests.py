@@ -33,6 +33,10 @@ class Request:
     def of(cls, name: Any, options: Mapping[str, Any], teacher_model: Any, recipe: Any, **features: Any) -> Self:
         """From a user's values. The components that they name may be imported from now on."""
         given = {option: name_of(value) for option, value in options.items() if value is not None}
+        if "hubs" in given:
+            given.setdefault("qb_norm", True)
+        elif given.get("qb_norm"):
+            given["hubs"] = "qb-norm"
         for option in given.keys() & COMPONENTS.keys():
             given[option] = component_name(option, given[option])
         if teacher_model is not None:

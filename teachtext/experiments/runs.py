@@ -31,6 +31,7 @@ class History(TypedDict):
     best_epoch: int | None
     epochs: list[Epoch]
     qb_norm: NotRequired[float | None]
+    hub_correction: NotRequired[str | None]
 
 
 class Dropped(TypedDict):
@@ -153,6 +154,7 @@ class Run:
             "best_epoch": history["best_epoch"],
             "val": None if history["best_epoch"] is None else validated.get(history["best_epoch"]),
             "qb_norm": history.get("qb_norm"),
+            "hub_correction": "qb-norm" if history.get("qb_norm") else history.get("hub_correction"),
         }
 
 

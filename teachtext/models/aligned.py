@@ -52,16 +52,17 @@ class Aligned(WeightedFrames):
 
     @classmethod
     def choose_inputs(cls, features: Features, options: Model.Options) -> Inputs:
-        """The aligned pair comes first. Any other feature feeds only the learned correction."""
-        pair = features.pair("The aligned model")
-        paired = pair_inputs(features, [pair])
-        texts = [features.text(name) for name in features.chosen_texts if name != pair]
-        experts = [features.expert(name, keep="unit-mean") for name in features.experts() if name != pair]
+        """The aligned pairs come first. Any other feature feeds only the learned correction."""
+        features.pair("The aligned model")
+        pairs = features.pairs()
+        paired = pair_inputs(features, pairs)
+        texts = [features.text(name) for name in features.chosen_texts if name not in pairs]
+        experts = [features.expert(name, keep="unit-mean") for name in features.experts() if name not in pairs]
         return Inputs((*paired.texts, *texts), (*paired.experts, *experts))
 
     @classmethod
     def teacher_texts(cls, features: Features, text: str) -> list[str]:
-        return [*features.pairs()[:1], text]
+        return [*features.pairs(), text]
 
     def start(self, examples: Examples, cache: Cache) -> None:
         for mean, inputs in ((self.text_mean, examples.queries.texts), (self.video_mean, examples.gallery.experts)):

@@ -1,7 +1,7 @@
 """Aligned pairs of towers, used as they are, with each video's frames weighted by the query."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -26,6 +26,7 @@ class WeightedFrames(Model):
     pair, its frames and each frame's share of v.
     """
 
+    defaults: ClassVar[dict[str, Any]] = {"qb_norm": False}
     learns = score_uses_weights = False
     per_frame = replayable = True
 

@@ -29,7 +29,8 @@ class Training:
     weight_decay: float = option(1e-5, "Decoupled weight decay.", ge=0)
     clip_norm: float = option(0.0, "Largest norm of the gradient; 0 sets no limit.", ge=0)
     keep_best: bool = option(True, "Keep the epoch that is best on validation data, and not the last.")
-    qb_norm: bool = option(True, "Normalise scores by a bank of training captions, if validation data favours it.")
+    qb_norm: bool = option(True, "Lower hubs by a bank of training captions. Giving it implies --hubs qb-norm.")
+    hubs: Literal["neighbours", "qb-norm"] = option("neighbours", "How hubs are lowered.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,10 +94,11 @@ class Config:
 
     def unused(self, inputs: Inputs) -> dict[str, str]:
         """The options that change nothing for a model with these inputs, each with the reason."""
+        unused = {} if self.training.qb_norm else {"hubs": "with --no-qb-norm"}
         if not self.model.learns:
-            names = self.values().keys() - {"model", "seed", "qb_norm"}
-            return dict.fromkeys(names, f"with --model {self.names['model']}")
-        unused = self.model_options.unused(inputs) | self.loss.unused()
+            names = self.values().keys() - {"model", "seed", "qb_norm", "hubs"}
+            return unused | dict.fromkeys(names, f"with --model {self.names['model']}")
+        unused |= self.model_options.unused(inputs) | self.loss.unused()
         if self.training.schedule != "decay":
             unused["rate_decay"] = f"with --schedule {self.training.schedule}"
         if not any(loss and loss.uses_scale for loss in (self.loss, self.distill_loss)):

@@ -56,6 +56,7 @@ class TrainOptions(ComputeOptions, total=False):
     clip_norm: float
     keep_best: bool
     qb_norm: bool
+    hubs: Literal["neighbours", "qb-norm"]
     margin: float
     scale: float
     width: int

@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import normalize
 
 from teachtext.base.errors import LeakError
-from teachtext.evaluate import hubness
+from teachtext.evaluate import held_out, hubness
 from teachtext.models.zero_shot import ZeroShot
 from tests.synthetic import QUICK, fill, resplit
 
@@ -43,12 +43,29 @@ def test_validation_data_chooses_beta_and_results_say_so(workspace):
         workspace.evaluate("zTrue", dataset="swapped")
 
 
-def test_it_stays_off_without_validation_data_or_without_a_gain(workspace, monkeypatch):
+def test_qb_norm_stays_off_without_validation_data_or_without_a_gain(workspace, monkeypatch):
     fill(workspace, val=0)
-    assert workspace.train("toy", name="unvalidated", **QUICK)["qb_norm"] is None
+    assert workspace.train("toy", name="unvalidated", **QUICK | {"qb_norm": True})["hub_correction"] is None
     fill(workspace)
     monkeypatch.setattr(hubness.Hubness, "normalize", lambda self, scores: scores)
-    assert workspace.train("toy", name="no-gain", **QUICK)["qb_norm"] is None
+    assert workspace.train("toy", name="no-gain", **QUICK | {"qb_norm": True})["hub_correction"] is None
+
+
+def test_neighbours_are_the_default_unless_captions_are_few_or_validation_clearly_objects(workspace, monkeypatch):
+    def correction(name):
+        return workspace.train("toy", name=name, model="aligned", epochs=1)["hub_correction"]
+
+    fill(workspace, val=40, test=40, hub=3)
+    monkeypatch.setattr(held_out, "SMALLEST_BANK", 10**6)
+    assert correction("few") is None
+    monkeypatch.setattr(held_out, "SMALLEST_BANK", 1)
+    assert correction("default") == "neighbours"
+    on, off = (workspace.evaluate("default", qb_norm=on)[0] for on in (True, False))
+    assert (on["hub_correction"], on["qb_norm"], off["hub_correction"]) == ("neighbours", None, None)
+    assert on["t2v"]["geomean"] > off["t2v"]["geomean"]
+    for name, change, expected in (("no-gain", torch.clone, "neighbours"), ("harm", torch.neg, None)):
+        monkeypatch.setattr(hubness.Hubness, "normalize", lambda self, scores, change=change: change(scores))
+        assert correction(name) == expected
 
 
 @pytest.mark.parametrize("seed", range(3))

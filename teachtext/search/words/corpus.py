@@ -47,9 +47,18 @@ class Corpus:
         return {key: (segment, item) for segment in self.segments for item, key in enumerate(segment.keys)}
 
     @cached_property
+    def live(self) -> dict[WordSegment, np.ndarray]:
+        """Which lines count: not those of items that have gone, and only once those that are stored twice."""
+        live = {}
+        for segment in self.segments:
+            kept = [key in self.owners and self.places[key][0] is segment for key in segment.keys]
+            live[segment] = np.repeat(kept, segment.counts)
+        return live
+
+    @cached_property
     def size(self) -> int:
-        """The number of lines."""
-        return sum(len(segment.spans) for segment in self.segments)
+        """The number of lines that count, and at least 1."""
+        return max(sum(int(lines.sum()) for lines in self.live.values()), 1)
 
     def line_count(self, video: str) -> int:
         if self.source not in TIMED_SOURCES:

@@ -76,7 +76,8 @@ def exact_hits(corpus: Corpus, query: ExactQuery, videos: Collection[str] | None
     # A word that most lines here have, such as "mp4" in paths, says little. A few lines cannot tell that.
     weights = query.weights.copy()
     for word in looked_up:
-        weights[word] *= (1 - sum(len(own[word]) for own in postings.values()) / (corpus.size + 5)) ** 2
+        lines = sum(corpus.live[segment][own[word]].sum() for segment, own in postings.items())
+        weights[word] *= (1 - lines / (corpus.size + 5)) ** 2
     scores = [_candidates(segment, own, query, _shares(weights)) for segment, own in postings.items()]
 
     hits: list[Hit] = []
