@@ -18,6 +18,8 @@ from av.video.stream import VideoStream
 from PIL import Image
 
 from teachtext.base.fingerprints import Stamp, stamp_of
+from teachtext.base.kinds import kind_of
+from teachtext.media.photos import read_photo
 from teachtext.media.requests import Sample, SoundRequest
 from teachtext.media.soundtrack import Soundtrack
 from teachtext.media.timeline import BadVideoError, open_video, packets, picture_stream, read_timeline
@@ -59,9 +61,7 @@ class Footage:
             if not (stream := picture_stream(container)):
                 raise BadVideoError("it has no picture")
             (frame,) = self._on_screen(stream, [self.duration / 2 if time is None else time])
-            file = io.BytesIO()
-            Image.fromarray(_upright(frame, stream, side)).save(file, "JPEG", quality=80)
-            return file.getvalue()
+            return _jpeg(Image.fromarray(_upright(frame, stream, side)))
 
     @property
     def piece_lengths(self) -> list[float]:
@@ -166,6 +166,21 @@ class Footage:
                 if window.time == start:
                     samples[: len(window.data)] = window.data
         return samples
+
+
+def still(path: Path, time: float | None, side: int) -> bytes:
+    """A JPEG of a photo, or of a video at a time, with sides of at most `side`."""
+    if kind_of(path.name) != "photo":
+        return footage(path).thumbnail(time, side)
+    photo = read_photo(path)
+    photo.thumbnail((side, side))
+    return _jpeg(photo)
+
+
+def _jpeg(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=80)
+    return file.getvalue()
 
 
 def footage(path: Path) -> Footage:

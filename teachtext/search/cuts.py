@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from teachtext.base.errors import TeachTextError
 from teachtext.base.progress import progress_bar
-from teachtext.base.results import FoundMoment, SearchResult
+from teachtext.base.results import SearchResult
 from teachtext.media.cut import cut, cut_suffix
 from teachtext.search.video_files import VideoFiles
 
@@ -22,7 +22,7 @@ def save_moments(results: Sequence[SearchResult], files: VideoFiles, folder: Pat
     moments = [(result, moment) for result in results for moment in result["moments"]]
     with progress_bar("cutting", len(moments), "moment") as bar:
         for result, moment in moments:
-            target = folder / cut_name(result, moment)
+            target = folder / cut_name(result["video"], result["key"], moment["start"], moment["end"])
             try:
                 if not target.exists():  # Its name says what it holds, so an earlier search has saved the same.
                     with files.find(result["key"]).reading() as path:
@@ -33,9 +33,9 @@ def save_moments(results: Sequence[SearchResult], files: VideoFiles, folder: Pat
             bar.update()
 
 
-def cut_name(result: SearchResult, moment: FoundMoment) -> str:
+def cut_name(video: str, key: str, start: float | None, end: float | None) -> str:
     """Such as talk_300.0-310.0_a1b2c3d4.mp4. The key tells files of one name apart."""
-    name = PurePosixPath(result["video"])
+    name = PurePosixPath(video)
     stem = name.stem.encode(errors="replace")[:STEM_BYTES].decode(errors="ignore")
-    times = "" if moment["start"] is None else f"_{moment['start']:.1f}-{moment['end']:.1f}"
-    return f"{stem}{times}_{result['key'][:8]}{cut_suffix(Path(name))}"
+    times = "" if start is None else f"_{start:.1f}-{end:.1f}"
+    return f"{stem}{times}_{key[:8]}{cut_suffix(Path(name))}"

@@ -7,10 +7,13 @@ from teachtext.base.errors import InputError
 MOST_SECONDS = 1e6
 
 
-def only(*known: str) -> None:
+def only(*known: str, repeatable: tuple[str, ...] = ()) -> None:
     """Refuse any other parameter: a misspelt filter must not look as if it had worked."""
     if unknown := request.args.keys() - set(known):
         raise InputError(f"There is no parameter {min(unknown)[:40]!r}. The parameters are: {', '.join(known)}.")
+    for name, values in request.args.lists():
+        if len(values) > 1 and name not in repeatable:
+            raise InputError(f"{name} is given {len(values)} times. Give it once.")
 
 
 def switch(name: str, default: str = "true") -> bool:

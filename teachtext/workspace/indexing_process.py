@@ -16,7 +16,6 @@ from tqdm import tqdm
 from teachtext.base import progress
 from teachtext.base.errors import TeachTextError
 from teachtext.base.process import prepare_process
-from teachtext.experts.registry import DEFAULT_EXPERT
 from teachtext.store import writer
 from teachtext.workspace import Workspace
 from teachtext.workspace.indexing import Order
@@ -79,13 +78,11 @@ def index(workspace: Workspace, order: Order, reporter: Reporter) -> None:
     """An expert that fails does not hold up the next."""
     for position, expert in enumerate(order.experts):
         reporter.send(state="loading")
-        # Left unnamed, the default expert brings along whatever else a new dataset gets by default.
-        by_default = expert == DEFAULT_EXPERT and not workspace.datasets.pins(order.dataset).experts
         try:
             outcome = workspace.extract(
                 order.dataset,
                 videos=order.folder,
-                experts=None if by_default else [expert],
+                experts=[expert],
                 postpone=order.experts[position + 1 :],
                 device=order.device,
             )

@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 
 import pytest
@@ -7,6 +8,7 @@ from teachtext.base.errors import InputError
 from teachtext.base.fingerprints import file_key
 from tests import tiny
 from tests.search.world import scores
+from tests.web.pages import LONG, MARKUP, SAID
 from tests.web.serving import client_of
 
 
@@ -41,17 +43,22 @@ def test_the_endpoint_answers_as_search_does_and_follows_new_runs_and_videos(wor
         ("q=w1&top=many", 400, "1 to 1000"),
         ("q=w1&windows=maybe", 400, "true or false"),
         ("q=w1&topp=3", 400, "no parameter 'topp'"),
+        ("q=w1&q=w2", 400, "given 2 times"),
+        ("q=w1&like=0", 400, "either q"),
+        ("q=w1&only=smell", 400, "no source 'smell'"),
+        ("q=w1&after=soon", 400, "not a date"),
+        ("like=0", 404, "no such video"),
         ("q=w1&run=other", 404, "no run 'other'"),
     ],
 )
-def test_a_bad_request_gets_its_cause_as_json(client, asked, status, message):
-    response = client.get(f"/api/search?{asked}")
+def test_a_bad_request_gets_its_cause_as_json(archive, asked, status, message):
+    response = client_of(archive.workspace, "d").get(f"/api/search?{asked}")
     assert (response.status_code, message in response.json["error"]) == (status, True)
 
 
 def test_a_result_leads_to_its_picture_and_to_ranges_of_its_file(world, client, tmp_path):
     path = tmp_path / "videos" / "sub/a b#?.mp4"
-    (result,) = client.get("/api/search?q=w0&top=1").json["results"]
+    (result,) = client.get("/api/search?q=w0&top=1&only=pictures").json["results"]
     assert client.get(result["thumbnail"]).data[6:10] == b"JFIF"
     playback = client.get(result["playback"]).json
     part = client.get(playback["file"], headers={"Range": "bytes=10-19"})
@@ -69,12 +76,12 @@ def test_a_name_that_is_not_utf8_is_served(world, client, tmp_path):
     name = os.fsdecode(b"caf\xe9\n.mp4")
     tiny.write_video(tmp_path / "plain.mp4", (0, 0, 200)).rename(tmp_path / "videos" / name)
     world.put(name, world.frames([9] * 9), file_key(tmp_path / "videos" / name))
-    (result,) = client.get("/api/search?q=w9&top=1").json["results"]
+    (result,) = client.get("/api/search?q=w9&top=1&only=pictures").json["results"]
     assert (result["video"], client.get(result["playback"] + "/file").status_code) == (name, 200)
 
 
 def test_only_the_datasets_videos_are_served(world, client):
-    (result,) = client.get("/api/search?q=w0&top=1").json["results"]
+    (result,) = client.get("/api/search?q=w0&top=1&only=pictures").json["results"]
     for path in ("/videos/private.mp4/file", "/private.mp4", "/page/../server.py", f"/videos/{'0' * 32}/file"):
         assert client.get(path).status_code == 404
     assert client.get(result["thumbnail"]).status_code == 200
@@ -93,3 +100,22 @@ def test_other_host_names_and_other_sites_are_refused(client):
 def test_a_port_in_use_is_named(workspace, world):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="another --port"):
         workspace.serve("d", port=taken.getsockname()[1])
+
+
+def test_a_bundle_keeps_its_words_and_marks_a_replaced_file(archive, tmp_path):
+    bundle = archive.workspace.export("d", to=tmp_path / "bundle")["to"]
+    (tmp_path / "videos" / "talks").mkdir(parents=True)
+    shutil.copy(archive.folder / LONG, tmp_path / "videos" / LONG)
+    shutil.copy(archive.folder / LONG, tmp_path / "videos" / "plain.mp4")
+    client = client_of(archive.workspace, bundle, tmp_path / "videos")
+    said, captioned, replaced = (client.get(f"/api/search?q={own}").json["results"][0] for own in ("zebra", "w4", "w0"))
+    assert (said["video"], said["stale"], replaced["stale"], captioned["caption"]) == (LONG, False, True, MARKUP)
+    lines = client.get(f"{said['playback']}/transcript").json["lines"]
+    assert [(own["start"], own["end"], own["text"]) for own in lines] == SAID
+    error = client.get(replaced["playback"]).json["error"]
+    assert ("--videos" in error, "extract" in error) == (True, False)
+
+
+@pytest.mark.parametrize("span", ["", "start=0&end=601", "start=5&end=2", "start=nan&end=2"])
+def test_a_moment_to_save_needs_a_sensible_span(archive, span):
+    assert client_of(archive.workspace, "d").get(f"/videos/{archive.keys[LONG]}/cut?{span}").status_code == 400

@@ -8,7 +8,8 @@ export async function request(url, signal) {
   }
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
-  throw new Error(body.error ?? `The server answered with status ${response.status}.`);
+  const { status } = response;
+  throw Object.assign(new Error(body.error ?? `The server answered with status ${status}.`), { status });
 }
 
 export const json = async (url, signal) => (await request(url, signal)).json();
