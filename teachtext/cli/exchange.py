@@ -64,11 +64,13 @@ def show_export(result: dict[str, Any]) -> str:
 @click.option("--key", help="Which array to take, where each video has several.")
 @click.option("--ids", metavar="FILE", help="The ids of the rows of one large array, one a line.")
 @click.option("--rate", type=float, help="Rows for each second of video, which gives each row its time.")
+@click.option("--pair", metavar="EXPERT", help="SOURCE has a vector for each caption, in the space of this expert.")
 def import_(workspace: "Workspace", dataset: str, source: str, **options: Any) -> Any:
     """Bring in features that were computed elsewhere.
 
-    SOURCE is an HDF5, .npz, .npy or pickle file, a folder of .npy or .npz files, or a Collaborative Experts or
-    TeachText archive, packed or not. A dataset that does not exist is made, and needs no video files.
+    SOURCE is an HDF5, .npz, .npy, .pt, safetensors or pickle file, a folder with a file for each video, or a
+    Collaborative Experts or TeachText archive, packed or not. A dataset that does not exist is made, and needs no
+    video files.
     """
     return workspace.import_(dataset, source, **options)
 

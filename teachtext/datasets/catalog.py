@@ -61,8 +61,17 @@ class Pins:
         return Pins.from_labels(self.labelled() | added)
 
     def aligned(self) -> list[str]:
+        """The names under which video and text vectors of one space are here."""
+        return self.towers() + self.declared()
+
+    def towers(self) -> list[str]:
         """The names of the experts whose own text tower is here too."""
         return self._paired("sentence")
+
+    def declared(self) -> list[str]:
+        """The names of the experts that imported text was declared a pair with. Nothing can encode a query for them."""
+        pairs = {name: text.settings.get("pair") for name, text in self.text.items() if text.is_imported}
+        return [name for name, spec in self.experts.items() if pairs.get(name) == spec.key]
 
     def backbones(self) -> list[str]:
         """The names under which the tokens of both towers of a backbone are here."""

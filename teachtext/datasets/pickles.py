@@ -76,6 +76,14 @@ ALLOWED: dict[str, Any] = {
 }
 
 
+def numpy_stand_ins() -> list[tuple[Any, str]]:
+    """What lets torch's restricted unpickler read NumPy arrays as safely, each with the name that it stands for."""
+    names = [name for name in ALLOWED if name.startswith("numpy.")]
+    stand_ins = [(ALLOWED[name], own) for name in names for own in (name, name.replace(".core.", "._core."))]
+    # torch fills only instances of classes that it knows. No pickle can spell this name, and so none can call it.
+    return [*stand_ins, (_Array, "\n")]
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         full = f"{module}.{name}".replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")

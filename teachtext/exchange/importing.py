@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +17,7 @@ from teachtext.datasets.annotations import Annotations
 from teachtext.datasets.benchmarks import Sentences, benchmark_named
 from teachtext.datasets.caption_files import Captions
 from teachtext.datasets.captions import CaptionRow
-from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.pickles import as_text, read_pickle
 from teachtext.datasets.scan import assemble, read_rows, video_names, with_captions
@@ -45,10 +45,15 @@ class Options:
     key: str | None = None
     ids: Path | None = None
     rate: float | None = None
+    pair: str | None = None
 
     def __post_init__(self) -> None:
         if self.rate is not None and self.rate <= 0:
             raise InputError(f"--rate is {self.rate}. Give the number of rows for each second of video.")
+        if self.pair and (self.name not in (None, self.pair) or self.modality not in (None, "sentence")):
+            raise InputError(
+                "--pair imports one vector for each caption, under the expert's name. Leave out --name and --modality."
+            )
 
     def refuse(self, names: Iterable[str], what: str) -> None:
         if given := [f"--{name}" for name in names if getattr(self, name)]:
@@ -68,14 +73,14 @@ def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, opt
         if source.is_file() and source.name.lower().endswith(archives.TARS):
             archives.unpack(source, unpacked, list(options.only))
         while True:
-            job = Import(catalog, name, options, scratch / unique_name())
+            job = Import(catalog, cache, name, options, scratch / unique_name())
             if unpacked.exists():
                 dataset = job.archive(unpacked)
             else:
                 dataset = job.archive(source) if archives.is_archive(source) else job.single(source)
             if not job.staged:
                 raise InputError(f"{source} has no rows for any video of {name!r}: every array is empty or NaN.")
-            if job.commit(dataset, cache):
+            if job.commit(dataset):
                 break
             log.warning("Another job has changed %r meanwhile. Reading the features again, for it as it is now.", name)
     except InputError as error:
@@ -89,15 +94,15 @@ def import_features(catalog: Catalog, cache: Cache, name: str, source: Path, opt
 class Import:
     """One import into a dataset as it was at the start: its features are checked and staged, then committed."""
 
-    def __init__(self, catalog: Catalog, name: str, options: Options, scratch: Path) -> None:
-        self.catalog, self.name, self.options, self.scratch = catalog, name, options, scratch
+    def __init__(self, catalog: Catalog, cache: Cache, name: str, options: Options, scratch: Path) -> None:
+        self.catalog, self.cache, self.name, self.options, self.scratch = catalog, cache, name, options, scratch
         self.snapshot = self._current_snapshot()
         self.before = catalog.load(name) if self.snapshot else None
         self.pins = self._current_pins()
         self.staged: dict[str, Staged] = {}
         self.report: dict[str, dict[str, Any]] = {}
 
-    def commit(self, dataset: Dataset, cache: Cache) -> bool:
+    def commit(self, dataset: Dataset) -> bool:
         """Store the features, then pin them, so that a kill leaves each pin on a whole feature.
 
         Returns False, and leaves the dataset alone, if another job has changed it.
@@ -105,16 +110,19 @@ class Import:
         if self._outdated():
             return False
         for staged in self.staged.values():
-            staged.commit(cache)
+            staged.commit(self.cache)
         if self._outdated():
             return False
         if dataset is not self.before and not self.catalog.save_if_unchanged(dataset, self.snapshot):
             return False
-        cache.register(self.catalog.root.parent)
+        self.cache.register(self.catalog.root.parent)
         for label, staged in self.staged.items():
             if self.pins.get(label, staged.spec) != staged.spec:
                 log.warning("This replaces the dataset's %s. To keep both, import one under another --name.", label)
             self.catalog.pin(self.name, label, staged.spec)
+        paired = self.catalog.pins(self.name).aligned()
+        for name in (name for name in Pins.from_labels(self.pins).declared() if name not in paired):
+            log.warning("%s is no longer a pair. If it is still one space, import its text with --pair %s.", name, name)
         return True
 
     def _outdated(self) -> bool:
@@ -133,9 +141,16 @@ class Import:
         """Stage the one feature of a file or folder."""
         options, dataset = self.options, self.before
         options.refuse(["only"], f"{path}, which is no archive,")
+        if options.pair and f"experts/{options.pair}" not in self.pins:
+            raise InputError(
+                f"{self.name!r} has no expert {options.pair!r} to pair these vectors of captions with. Import the "
+                f"videos' vectors first, with --name {options.pair}."
+            )
         with open_source(path, options.key, options.ids) as source:
             name = options.name or source.about.name or options.key or (path.name if path.is_dir() else path.stem)
             modality = options.modality or source.about.modality
+            if options.pair:
+                name, modality = options.pair, "sentence"
             if modality not in MODALITIES:
                 raise InputError(f"There is no modality {modality!r}. Use one of: {', '.join(MODALITIES)}.")
             if not dataset or options.captions or options.benchmark or options.annotations:
@@ -151,12 +166,25 @@ class Import:
                 self._text(name, modality, dataset, source.entries, source.files, sentences, paragraphs=False)
             else:
                 raise InputError(f"{name} embeds captions, and {self.name!r} has none. Add videos with captions first.")
+        if options.pair:
+            self._pair(options.pair)
         return dataset
+
+    def _pair(self, name: str) -> None:
+        """Tie the staged text to the expert as it is, so that other vectors under its name are no pair."""
+        expert, text = self.pins[f"experts/{name}"], self.staged[f"text/{name}"]
+        if (width := self.cache.open(expert).width) != text.width:
+            raise InputError(
+                f"The captions' vectors have width {text.width} and those of {name} have {width}, so they are not of "
+                "one space. Leave out --pair, or give both after their projection."
+            )
+        spec = replace(text.spec, settings={**text.spec.settings, "pair": expert.key})
+        self.staged[f"text/{name}"] = text._replace(spec=spec)
 
     def archive(self, folder: Path) -> Dataset:
         """Stage the features of an unpacked archive. Its captions serve if the dataset has none, or if asked."""
         options, dataset = self.options, self.before
-        options.refuse(["captions", "name", "modality", "key", "ids", "rate"], "An archive")
+        options.refuse(["captions", "name", "modality", "key", "ids", "rate", "pair"], "An archive")
         known = options.benchmark or (dataset.source.get("benchmark") if dataset else None)
         benchmark = benchmark_named(known) if known else archives.own_benchmark(folder)
         if not benchmark:

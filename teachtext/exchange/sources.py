@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,6 +22,7 @@ from teachtext.base.kinds import VIDEOS
 from teachtext.datasets.annotations import read_list
 from teachtext.datasets.folder import find_files
 from teachtext.datasets.pickles import as_text, read_pickle
+from teachtext.exchange.tensors import TENSORS, read_tensors
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".hickle", ".hkl")
 PICKLES = (".pkl", ".pickle")
@@ -74,9 +75,12 @@ def _open(path: Path, key: str | None, ids: Path | None, files: ExitStack) -> So
         _check_memory(path, path.stat().st_size)
         return Source({name: partial(_untimed, value) for name, value in read_pickle(path).items()}, [path])
     if suffix == ".npy":
-        if not ids:
-            raise InputError(f"{path} does not say whose its rows are. List their ids, one a line, in --ids FILE.")
-        return Source(_by_row(path, np.lib.format.open_memmap(path, "r"), read_list(ids)), [path])
+        return _table(path, np.lib.format.open_memmap(path, "r"), ids)
+    if suffix in TENSORS:
+        _check_memory(path, path.stat().st_size)
+        if isinstance(tensors := read_tensors(path), np.ndarray):
+            return _table(path, tensors, ids)
+        return Source(_entries(path, list(tensors), tensors.__getitem__, key, ids), [path])
     if suffix == ".npz":
         arrays = files.enter_context(np.lib.npyio.NpzFile(files.enter_context(path.open("rb"))))
         return Source(_entries(path, arrays.files, arrays.__getitem__, key, ids), [path])
@@ -85,9 +89,15 @@ def _open(path: Path, key: str | None, ids: Path | None, files: ExitStack) -> So
 
         return _hdf5(path, files.enter_context(h5py.File(path, "r")), key, ids)
     raise InputError(
-        f"{path} is of no known kind. Give HDF5 (.h5), .npz, .npy, .pkl, a folder of .npy or .npz files, "
-        "or a published archive (.tar.gz)."
+        f"{path} is of no known kind. Give HDF5 (.h5), .npz, .npy, .pt, .safetensors, .pkl, a folder with a file "
+        "for each video, or a published archive (.tar.gz)."
     )
+
+
+def _table(path: Path, table: np.ndarray, ids: Path | None) -> Source:
+    if not ids:
+        raise InputError(f"{path} does not say whose its rows are. List their ids, one a line, in --ids FILE.")
+    return Source(_by_row(path, table, read_list(ids)), [path])
 
 
 def _check_memory(path: Path, size: int) -> None:
@@ -126,32 +136,41 @@ def _untimed(values: Any) -> tuple[Any, None]:
 
 
 def _folder(folder: Path, key: str | None) -> Source:
-    """A .npy or .npz file for each id."""
-    names = find_files(folder, (".npy", ".npz"))
+    """A file for each id: NumPy's, or else PyTorch's or safetensors'."""
+    names = find_files(folder, (".npy", ".npz")) or find_files(folder, TENSORS)
     if not names:
-        raise InputError(f"{folder} holds no .npy or .npz files, and is no published archive. Give a feature file.")
+        raise InputError(
+            f"{folder} holds no .npy or .npz files, no .pt or .safetensors files, and is no published archive. "
+            "Give a feature file."
+        )
     index = folder / INDEX
     about = _about(index, read_input(index, "an export's index", INDEX_BYTES)) if index.exists() else None
     entries: dict[str, Entry] = {}
     for name in names:
-        source_id = unquote(name[:-4], errors="surrogateescape") if about else name[:-4]
+        stem = name.rpartition(".")[0]
+        source_id = unquote(stem, errors="surrogateescape") if about else stem
         if source_id in entries:
             raise InputError(f"{folder} has two files for {source_id!r}. Keep one.")
-        entries[source_id] = partial(_numpy_file, folder / name, key, about.times.get(source_id) if about else None)
+        entries[source_id] = partial(_one_file, folder / name, key, about.times.get(source_id) if about else None)
     return Source(entries, [folder / name for name in names], about or NO_EXPORT)
 
 
-def _numpy_file(path: Path, key: str | None, times: Any) -> tuple[Any, Any]:
-    with _reading(path):
+@contextmanager
+def open_arrays(path: Path) -> Iterator[np.ndarray | Mapping[str, np.ndarray]]:
+    """The one array of a NumPy, PyTorch or safetensors file, or its arrays by name."""
+    with _reading(path), path.open("rb") as file:
         _check_memory(path, path.stat().st_size)
-        content = np.load(path)
+        yield read_tensors(path) if path.suffix.lower() in TENSORS else np.load(file)
+
+
+def _one_file(path: Path, key: str | None, times: Any) -> tuple[Any, Any]:
+    with open_arrays(path) as content:
         if isinstance(content, np.ndarray):
             return content, times
-        with content:
-            names = [name for name in content if (name == key if key else name not in TIMES)]
-            if len(names) != 1:
-                raise InputError(f"{path} holds the arrays {some(content.files)}. Choose one with --key.")
-            return content[names[0]], next((content[name] for name in TIMES if name in content), None)
+        names = [name for name in content if (name == key if key else name not in TIMES)]
+        if len(names) != 1:
+            raise InputError(f"{path} holds the arrays {some(list(content))}. Choose one with --key.")
+        return content[names[0]], next((content[name] for name in TIMES if name in content), None)
 
 
 def _hdf5(path: Path, file: Any, key: str | None, ids: Path | None) -> Source:

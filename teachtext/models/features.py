@@ -81,7 +81,12 @@ class Features:
         return sorted(set(names).difference(rare))
 
     def pairs(self) -> list[str]:
-        """The aligned experts that the choice admits together with their text towers."""
+        """The aligned experts that the choice admits together with their text towers.
+
+        Unless it is chosen, an imported pair gives way to those that can search.
+        """
+        if not (self.chosen_texts or self.chosen_experts):
+            return self.pins.towers() or self.pins.declared()
         texts, experts = self.chosen_texts or self.pins.text, self.chosen_experts or self.pins.experts
         return [name for name in self.pins.aligned() if name in texts and name in experts]
 
@@ -89,8 +94,8 @@ class Features:
         """The first of `pairs`, for a model that needs one."""
         if not (aligned := self.pins.aligned()):
             raise MissingFeaturesError(
-                f"{model} needs an aligned expert, and {self.dataset!r} has none. Use another model, or run: "
-                f"teachtext extract {self.dataset} --experts siglip"
+                f"{model} needs an aligned expert, and {self.dataset!r} has none. Use another model, import text with "
+                f"--pair, or run: teachtext extract {self.dataset} --experts siglip"
             )
         if not (pairs := self.pairs()):
             raise InputError(

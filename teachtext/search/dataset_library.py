@@ -72,7 +72,7 @@ class DatasetLibrary(Library):
             and run.finished
             and not any(text.spec.is_imported for text in run.architecture.inputs.texts)
         ]
-        return [*([None] if self._catalog.pins(self.name).aligned() or not trained else []), *trained]
+        return [*([None] if self._catalog.pins(self.name).towers() or not trained else []), *trained]
 
     def retriever(self, run: str | None) -> Retriever:
         state, loaded = self._model_state(run), self._loaded.pop(run, None)

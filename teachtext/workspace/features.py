@@ -211,6 +211,7 @@ class Extracting(Base):
         key: str | None = None,
         ids: Location | None = None,
         rate: float | None = None,
+        pair: str | None = None,
     ) -> ImportResult:
         """Bring features that were computed elsewhere into the cache. docs/import-export.md gives the options."""
         from teachtext.exchange import Options, import_features
@@ -225,6 +226,7 @@ class Extracting(Base):
             key=key,
             ids=None if ids is None else user_path(ids),
             rate=rate,
+            pair=pair,
         )
         return import_features(self.datasets, self.cache, dataset, user_path(source), options)
 
