@@ -56,13 +56,15 @@ def accuracy(dataset, workspace):
     # Captions are the answers, so neither they nor the paths are searched.
     for kind, queries in (("captions", captions), ("spoken phrases", phrases)):
         for sources in (["pictures"], ["pictures", "speech", "ocr"]):
-            first = sum(first_video(workspace, dataset, query, sources) == video for query, video in queries)
+            first = found_first(workspace, dataset, queries, sources)
             record(f"{kind}, by {', '.join(sources)}", found_first=f"{first} of {len(queries)}")
 
 
-def first_video(workspace, dataset, query, sources):
-    results = workspace.search(dataset, query, top=1, only=sources)
-    return results[0]["video"] if results else None
+def found_first(workspace, dataset, queries, sources):
+    """How many of the (query, video) pairs give their video first."""
+    answers = workspace.search(dataset, [query for query, _ in queries], top=1, only=sources)
+    firsts = [[result["video"] for result in answer["results"]] for answer in answers]
+    return sum(first == [video] for first, (_, video) in zip(firsts, queries, strict=True))
 
 
 @main.command()
