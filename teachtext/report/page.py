@@ -1,49 +1,27 @@
 """Put a report's parts together as HTML."""
 
-import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from teachtext.datasets.dataset import Dataset
-from teachtext.experiments.evaluation import Evaluation
-from teachtext.experiments.runs import Run
-from teachtext.media.playback import footage
-from teachtext.media.timeline import BadVideoError
+from teachtext.experiments.compare import label_of
 from teachtext.report import charts
 from teachtext.report.charts import Chart, Line, chart
-from teachtext.report.findings import Changes, Overlap, run_of
-from teachtext.report.table import DIRECTIONS, cells, rows_of, too_few_videos
-from teachtext.search.video_files import NoVideoFileError, VideoFiles
+from teachtext.report.findings import Series, overlap, runs_of
+from teachtext.report.studies import Study
+from teachtext.report.table import DIRECTIONS, Figure, Row, cells, explain_corrections, rows_of, too_few_videos
+from teachtext.report.thumbnails import Thumbnails
 
-THUMBNAIL_SIDE = 288
 MOST_POINTS = 400
-
-
-@dataclass(frozen=True, kw_only=True)
-class Study:
-    """What is known of one student. `notes` say why a part is lacking. `trained_on` is its training data."""
-
-    run: Run
-    dataset: Dataset
-    trained_on: Dataset
-    teachers: Overlap | None = None
-    changes: Changes | None = None
-    notes: list[str] = field(default_factory=list)
+MOST_CAPTIONS = 300
 
 
 def render(
-    evaluations: Sequence[Evaluation],
-    results: list[dict[str, Any]],
-    studies: list[Study],
-    rivals: Overlap | None,
-    fingerprints: Path,
+    all_series: Sequence[Series], results: list[dict[str, Any]], studies: list[Study], thumbnails: Thumbnails
 ) -> str:
-    """`rivals` compares the runs themselves, where none of them is a student. `fingerprints` remembers hashes."""
+    """Where no run is a student, the queries of the series themselves are compared."""
     environment = Environment(
         loader=PackageLoader("teachtext.report", "."),
         autoescape=True,
@@ -51,61 +29,68 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["rank"] = "{:g}".format
-    rows = list(rows_of(results))
+    environment.filters["number"] = lambda value: f"{value:,.1f}".removesuffix(".0")
+    environment.tests["figure"] = lambda cell: isinstance(cell, Figure)
+    rows, dataset = list(rows_of(results)), all_series[0][0].dataset
+    rivals = [series for series in all_series if series[0].dataset is dataset]
     return environment.get_template("report.html").render(
         results=results,
         warning=too_few_videos(results),
-        dataset=evaluations[0].dataset,
-        tables={title: cells(rows, way, all_counts=False) for way, title in DIRECTIONS.items()},
-        recall=[_recall(evaluations, way, title) for way, title in DIRECTIONS.items()],
-        curves=list(filter(None, _curves([run_of(evaluation) for evaluation in evaluations]))),
+        corrections=explain_corrections(results),
+        dataset=dataset,
+        seeded=[series for series in all_series if len(series) > 1],
+        label_of=label_of,
+        roles=_roles(studies),
+        tables={title: _table(rows, way) for way, title in DIRECTIONS.items()},
+        recall=[_recall(all_series, way, title) for way, title in DIRECTIONS.items()],
+        curves=list(filter(None, _curves(all_series))),
         studies=studies,
-        rivals=rivals,
+        rivals=overlap(rivals) if len(rivals) > 1 and not studies else None,
         plot=charts,
-        thumbnail=_Thumbnails(fingerprints),
+        thumbnails=thumbnails,
+        most_captions=MOST_CAPTIONS,
     )
 
 
-def _recall(evaluations: Sequence[Evaluation], way: str, title: str) -> Chart | None:
+def _table(rows: list[Row], way: str) -> tuple[list[str], list[list[Any]]]:
+    """The cells of `evaluate`, with the geomean and its difference next to the name."""
+    header, body = cells(rows, way, all_counts=False)
+    order = sorted(range(len(header)), key=lambda column: not header[column].startswith(("run", "geomean")))
+    return [header[column] for column in order], [[row[column] for column in order] for row in body]
+
+
+def _roles(studies: Sequence[Study]) -> dict[str, str]:
+    """What each row is to the students, by its name."""
+    names = {
+        "student": [study.name for study in studies],
+        "baseline": [label_of(study.baseline) for study in studies if study.baseline],
+        "teacher": [label_of(teacher) for study in studies for teacher in study.teachers],
+    }
+    return {name: ", ".join(role for role in names if name in names[role]) for own in names.values() for name in own}
+
+
+def _recall(all_series: Sequence[Series], way: str, title: str) -> Chart | None:
     lines = []
-    for style, evaluation in enumerate(evaluations):
-        ranks = np.sort(getattr(evaluation, way).numpy())
-        ks = np.unique(np.geomspace(1, len(evaluation.clips), 80).round())
-        recalls = 100 * ranks.searchsorted(ks, "right") / len(ranks)
-        lines.append(Line(run_of(evaluation).name, style, list(zip(ks.tolist(), recalls.tolist(), strict=True))))
+    for style, series in enumerate(all_series):
+        ks, seeds = np.unique(np.geomspace(1, len(series[0].clips), 80).round()), []
+        for evaluation in series:
+            ranks = np.sort(getattr(evaluation, way).numpy())
+            recalls = 100 * ranks.searchsorted(ks, "right") / len(ranks)
+            seeds.append(dict(zip(ks.tolist(), recalls.tolist(), strict=True)))
+        lines.append(Line.over_seeds(label_of(series), style, seeds))
     return chart(f"{title}, R@K in percent", "K", lines, logarithmic=True)
 
 
-def _curves(runs: Sequence[Run]) -> list[Chart | None]:
-    losses, merits = [], []
-    for style, run in enumerate(runs):
-        history = run.history()
-        epochs, kept = history["epochs"], history["best_epoch"]
-        every = 1 + len(epochs) // MOST_POINTS
-        epochs = [row for row in epochs if row["epoch"] % every == 0 or row["epoch"] == kept]
-        losses.append(Line(run.name, style, [(row["epoch"], row["loss"]) for row in epochs if "loss" in row], kept))
-        merits.append(
-            Line(run.name, style, [(row["epoch"], row["val"]["geomean"]) for row in epochs if "val" in row], kept)
-        )
-    return [chart("Training loss", "epoch", losses), chart("Validation geomean", "epoch", merits)]
-
-
-class _Thumbnails:
-    def __init__(self, fingerprints: Path) -> None:
-        self._fingerprints = fingerprints
-        self._datasets: dict[str, tuple[VideoFiles, dict[str, str]]] = {}
-
-    def __call__(self, dataset: Dataset, name: str, start: float | None = None, end: float | None = None) -> str | None:
-        """The middle of a video or of its part as a data URL, if the file that was encoded is there."""
-        if dataset.snapshot not in self._datasets:
-            keys = {video.name: video.key for video in dataset.videos}
-            self._datasets[dataset.snapshot] = VideoFiles(dataset, self._fingerprints), keys
-        files, keys = self._datasets[dataset.snapshot]
-        time = None if start is None and end is None else ((start or 0) + (end or start or 0)) / 2
-        try:
-            with files.find(keys[name]).reading() as path:
-                picture = footage(path).thumbnail(time, THUMBNAIL_SIDE)
-        except (NoVideoFileError, BadVideoError, OSError):
-            return None
-        return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
+def _curves(all_series: Sequence[Series]) -> list[Chart | None]:
+    loss_lines, merit_lines = [], []
+    for style, series in enumerate(all_series):
+        histories = [run.history() for run in runs_of(series)]
+        kept, losses, merits = [history["best_epoch"] for history in histories], [], []
+        every = 1 + max((len(history["epochs"]) for history in histories), default=0) // MOST_POINTS
+        for history in histories:
+            epochs = [row for row in history["epochs"] if row["epoch"] % every == 0 or row["epoch"] in kept]
+            losses.append({row["epoch"]: row["loss"] for row in epochs if "loss" in row})
+            merits.append({row["epoch"]: row["val"]["geomean"] for row in epochs if "val" in row})
+        loss_lines.append(Line.over_seeds(label_of(series), style, losses, kept))
+        merit_lines.append(Line.over_seeds(label_of(series), style, merits, kept))
+    return [chart("Training loss", "epoch", loss_lines), chart("Validation geomean", "epoch", merit_lines)]

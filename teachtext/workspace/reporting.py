@@ -1,20 +1,16 @@
 """The HTML report on some runs."""
 
-from collections.abc import Callable
+import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from teachtext.base.devices import explain_gpu_memory
-from teachtext.base.errors import InputError, MissingFeaturesError
+from teachtext.base.errors import InputError
 from teachtext.base.files import staged, user_path
 from teachtext.base.results import ReportResult
-from teachtext.experiments.runs import Run
 from teachtext.workspace.arguments import Location, Names
 from teachtext.workspace.experiments import Experiments
 
-if TYPE_CHECKING:
-    from teachtext.experiments.evaluation import Evaluation
-    from teachtext.report.page import Study
+log = logging.getLogger(__name__)
 
 MARK = b'content="teachtext report"'
 
@@ -29,83 +25,40 @@ class Reporting(Experiments):
         split: str = "test",
         against: str | None = None,
         qb_norm: bool = True,
+        videos: Location | None = None,
         device: str = "auto",
     ) -> ReportResult:
-        """Score runs as `evaluate` does, with the students' teachers and baselines, and write one HTML file."""
+        """Score runs as `evaluate` does, with the students' teachers and baselines, and write one HTML file.
+
+        `videos` is the folder to take pictures from, if it has moved since the last extract.
+        """
         names = self._run_names(runs)
         baselines, target = self.runs.seeds(against) if against else [], user_path(to)
         if target.exists() and not _is_report(target):
             raise InputError(f"{to} exists, and is not a report. Give --to the name of a new file.")
-        # A student's baselines are scored on its videos, whatever the dataset was when they began.
-        taught = any(self.runs.finished(name).teachers for name in names)
-        named, evaluators = self._evaluations(
-            names if taught else [*names, *baselines], dataset, split, device, qb_norm
-        )
-        from teachtext.report.findings import overlap, run_of
+        if videos and not user_path(videos).is_dir():
+            raise InputError(f"There is no folder {videos}. Give --videos the folder that holds the dataset's videos.")
+        evaluations, evaluators = self._evaluations([*names, *baselines], dataset, split, device, qb_norm)
+        from teachtext.experiments.compare import baseline_of, series_of
         from teachtext.report.page import render
+        from teachtext.report.studies import Studies
+        from teachtext.report.thumbnails import Thumbnails
 
-        evaluator_of = {evaluator.dataset.snapshot: evaluator for evaluator in evaluators}
-        scored = {(run_of(evaluation).name, evaluation.dataset.snapshot): evaluation for evaluation in named}
-
-        def beside(student: "Evaluation", run: Run) -> "Evaluation":
-            """Another run on the student's videos."""
-            if (key := (run.name, student.dataset.snapshot)) not in scored:
-                scored[key] = evaluator_of[key[1]].run(run, qb_norm)
-            return scored[key]
-
-        # One seed speaks for its series.
-        first_of_series: dict[str, Evaluation] = {}
-        for evaluation in named:
-            first_of_series.setdefault(run_of(evaluation).series, evaluation)
-        firsts = list(first_of_series.values())
-        students = [first for first in firsts if run_of(first).teachers and run_of(first).name in names]
-        studies = [self._study(student, baselines, beside) for student in students]
-        rivals = [first for first in firsts if first.dataset is named[0].dataset]
-        evaluations = list(scored.values())
-        untaught = next((study.changes.baseline for study in studies if study.changes), None)
-        results = self._compare(evaluations, evaluators, min(baselines, default=untaught))
-        compared = overlap(rivals) if len(rivals) > 1 and not studies else None
-        page = render(evaluations, results, studies, compared, self.cache.fingerprints)
+        named = series_of(evaluations)
+        baseline = baseline_of(named, min(baselines)) if baselines else None
+        students = [own for own in named if any(seed.run and seed.run.teachers and seed.name in names for seed in own)]
+        finder = Studies(named, evaluators, self.runs.all(), qb_norm)
+        studies = [finder.of(student, baseline) for student in students]
+        besides = finder.besides(studies)
+        untaught = next((study.baseline[0].name for study in studies if study.baseline), None)
+        results = self._compare(evaluations, evaluators, min(baselines, default=untaught), besides)
+        thumbnails = Thumbnails(self.datasets, self.cache.fingerprints, user_path(videos) if videos else None)
+        page = render([*named, *series_of(besides)], results, studies, thumbnails)
         with staged(target) as temporary:
             temporary.write_text(page, "utf-8", "backslashreplace")
-        return {"to": str(target), "runs": [result["run"] for result in results]}
-
-    def _study(
-        self, student: "Evaluation", baselines: list[str], beside: "Callable[[Evaluation, Run], Evaluation]"
-    ) -> "Study":
-        from teachtext.report.findings import changes, overlap, run_of, untaught
-        from teachtext.report.page import Study
-
-        run, others, teachers, notes = run_of(student), self.runs.all(), [], []
-        for name, identity in sorted(run.teachers.items()):
-            same = [other for other in others if other.finished and other.identity == identity]
-            try:
-                if same:
-                    teachers.append(beside(student, min(same, key=lambda other: other.name != name)))
-                else:
-                    notes.append(f"The teacher {name} is left out: it has been deleted or replaced.")
-            except MissingFeaturesError as error:
-                notes.append(f"The teacher {name} is left out. {error}")
-        if len(teachers) == 1:
-            notes.append(f"There is one teacher, {run_of(teachers[0]).name}, so there are none to compare.")
-        named = [other for other in others if other.name in baselines and other.name != run.name]
-        baseline = min(named, key=lambda other: other.seed != run.seed) if named else untaught(run, others)
-        if not baseline:
-            notes.append(
-                "To see which queries distillation helped and hurt, train the same model on the same features with "
-                "teachtext train, or name a run with --against."
-            )
-        for other in others:
-            if baseline and other.finished and other.series == baseline.series and other.identity != baseline.identity:
-                beside(student, other)  # The table compares whole series.
-        return Study(
-            run=run,
-            dataset=student.dataset,
-            trained_on=self.datasets.load(run.dataset, run.snapshot) if run.options.get("denoise") else student.dataset,
-            teachers=overlap(teachers) if len(teachers) > 1 else None,
-            changes=changes(beside(student, baseline), student) if baseline else None,
-            notes=notes,
-        )
+        if note := thumbnails.note():
+            log.warning("%s", note)
+        return {"to": str(target), "runs": list(dict.fromkeys(result["run"] for result in results))}
 
 
 def _is_report(path: Path) -> bool:
