@@ -88,8 +88,8 @@ def overlap(all_series: Sequence[Series]) -> Overlap:
     for index, series in enumerate(all_series):
         nearest_rival = np.min([seeds.mean(axis=0) for other, seeds in enumerate(ranks) if other != index], axis=0)
         clearest = np.lexsort((-nearest_rival, -alone[index]))
-        mostly_alone = (queries[query] for query in clearest if alone[index, query] > turns / 2)
-        examples = _one_for_each_clip(mostly_alone, ALONE_SHOWN)
+        is_clear = (alone[index] > turns / 2) & (ranks[index].mean(axis=0) < nearest_rival)
+        examples = _one_for_each_clip((queries[query] for query in clearest if is_clear[query]), ALONE_SHOWN)
         shares.append(Share(label_of(series), right[index].sum() / turns, alone[index].sum() / turns, examples))
     return Overlap(len(queries), by_any / turns, by_all / turns, shares)
 

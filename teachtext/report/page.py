@@ -1,7 +1,7 @@
 """Put a report's parts together as HTML."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,6 +16,19 @@ from teachtext.report.thumbnails import Thumbnails
 
 MOST_POINTS = 400
 MOST_CAPTIONS = 300
+UNDER_THE_NAME = {
+    "seeds": "{} seeds",
+    "dataset": "on {}",
+    "videos": "{:,} videos",
+    "clips": "{:,} clips",
+    "left out": "{:,} left out",
+}
+
+
+class TableRow(NamedTuple):
+    name: str
+    about: list[str]
+    cells: dict[str, Any]
 
 
 def render(
@@ -40,8 +53,7 @@ def render(
         dataset=dataset,
         seeded=[series for series in all_series if len(series) > 1],
         label_of=label_of,
-        roles=_roles(studies),
-        tables={title: _table(rows, way) for way, title in DIRECTIONS.items()},
+        tables={title: _table(rows, way, _roles(all_series, studies)) for way, title in DIRECTIONS.items()},
         recall=[_recall(all_series, way, title) for way, title in DIRECTIONS.items()],
         curves=list(filter(None, _curves(all_series))),
         studies=studies,
@@ -52,16 +64,27 @@ def render(
     )
 
 
-def _table(rows: list[Row], way: str) -> tuple[list[str], list[list[Any]]]:
-    """The cells of `evaluate`, with the geomean and its difference next to the name."""
+def _table(rows: list[Row], way: str, roles: dict[str, str]) -> tuple[list[str], list[TableRow]]:
+    """The cells of `evaluate`, geomeans first. What was scored goes under the name, so that a table fits on a page."""
     header, body = cells(rows, way, all_counts=False)
-    order = sorted(range(len(header)), key=lambda column: not header[column].startswith(("run", "geomean")))
-    return [header[column] for column in order], [[row[column] for column in order] for row in body]
+    columns = [column for column in header[1:] if column not in UNDER_THE_NAME]
+    columns.sort(key=lambda column: not column.startswith("geomean"))
+    table = []
+    for name, *values in body:
+        row = dict(zip(header[1:], values, strict=True))
+        if row.get("seeds") == 1:
+            del row["seeds"]
+        about = [form.format(row[column]) for column, form in UNDER_THE_NAME.items() if row.get(column)]
+        if name in roles:
+            about.insert(0, roles[name])
+        table.append(TableRow(name, about, {column: row[column] for column in columns}))
+    return columns, table
 
 
-def _roles(studies: Sequence[Study]) -> dict[str, str]:
-    """What each row is to the students, by its name."""
+def _roles(all_series: Sequence[Series], studies: Sequence[Study]) -> dict[str, str]:
+    """What each row is, by its name."""
     names = {
+        "untrained search": [label_of(series) for series in all_series if not runs_of(series)],
         "student": [study.name for study in studies],
         "baseline": [label_of(study.baseline) for study in studies if study.baseline],
         "teacher": [label_of(teacher) for study in studies for teacher in study.teachers],

@@ -40,7 +40,7 @@ class Studies:
     ) -> None:
         self._named, self._qb_norm = named, qb_norm
         self._stored = [run for run in stored if run.finished]
-        self._evaluators = {(own.dataset.name, own.dataset.snapshot): own for own in evaluators}
+        self._evaluators = {id(own.dataset): own for own in evaluators}
         self._scored = {(own.name, id(own.dataset), qb_norm): own for series in named for own in series if own.run}
 
     def of(self, student: Series, against: Series | None) -> Study:
@@ -126,7 +126,7 @@ class Studies:
         return [self._score(own.run, own.dataset, qb_norm=False) if own.hub_correction else own for own in series]
 
     def _score(self, run: Run | None, dataset: Dataset, qb_norm: bool) -> Evaluation:
-        evaluator = self._evaluators[dataset.name, dataset.snapshot]
+        evaluator = self._evaluators[id(dataset)]
         if run is None:
             return evaluator.untrained(qb_norm)
         if (key := (run.name, id(dataset), qb_norm)) not in self._scored:

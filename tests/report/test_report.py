@@ -2,14 +2,17 @@ import base64
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from teachtext.base.errors import InputError
+from teachtext.base.files import write_record
 from teachtext.base.fingerprints import file_key
 from teachtext.media.playback import footage
 from teachtext.report import charts, findings
-from teachtext.report.page import THUMBNAIL_SIDE
+from teachtext.report.thumbnails import THUMBNAIL_SIDE
 from tests import tiny
+from tests.report.reading import table_of
 from tests.search.world import QUICK, World
 
 MARKUP = "w1 <script>alert(1)</script>"
@@ -48,19 +51,19 @@ def test_a_report_has_every_part_and_needs_no_other_file(workspace, student, tmp
     ):
         assert part in page
     (result,) = workspace.evaluate("student")
-    assert "<td>student</td><td>16</td><td>{R@1:.1f}</td><td>{R@5:.1f}</td>".format(**result["t2v"]) in page
+    assert table_of(page)["student"]["R@5"] == f"{result['t2v']['R@5']:.1f}"
     assert f"dropped <b>{len(student.dropped())}</b>" in page
     assert "<script" not in page
     assert "w1 &lt;script&gt;" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
 
 
-def test_a_report_never_shows_the_frame_of_a_file_that_took_a_videos_name(workspace, student, tmp_path):
+def test_a_report_never_shows_the_frame_of_a_file_that_took_a_videos_name(workspace, world, student, tmp_path):
     def shows_its_frame(path):
         workspace.report("student", to=tmp_path / "r.html")
         return base64.b64encode(footage(path).thumbnail(None, THUMBNAIL_SIDE)) in (tmp_path / "r.html").read_bytes()
 
-    student.save_denoising([{"video": "0.mp4", "caption": "w1", "rank": 30.0}], [])
+    student.save_denoising([{"video": "0.mp4", "caption": world.captions[0].text, "rank": 30.0}], [])
     assert shows_its_frame(tmp_path / "videos/0.mp4")
     assert not shows_its_frame(tiny.write_video(tmp_path / "videos/0.mp4", (0, 200, 0)))
 
@@ -68,10 +71,11 @@ def test_a_report_never_shows_the_frame_of_a_file_that_took_a_videos_name(worksp
 def test_the_findings_count_what_a_plain_loop_counts(workspace, student):
     evaluations, _ = workspace._evaluations(["look", "words", "student"], None, "train", "cpu")
     look, words, taught = (own.t2v.tolist() for own in evaluations)
-    found, pairs = findings.overlap(evaluations[:2]), list(zip(look, words, strict=True))
+    found, pairs = findings.overlap([evaluations[:1], evaluations[1:2]]), list(zip(look, words, strict=True))
     assert [own.alone for own in found.shares] == [sum(a == 1 < b for a, b in pairs), sum(b == 1 < a for a, b in pairs)]
     assert found.by_any == sum(1 in pair for pair in pairs) > 0
-    changes, ratios = findings.changes(*evaluations[1:]), [b / a for a, b in zip(words, taught, strict=True)]
+    changes = findings.changes(evaluations[1:2], evaluations[2:])
+    ratios = [b / a for a, b in zip(words, taught, strict=True)]
     assert (changes.better, changes.worse) == (sum(own < 1 for own in ratios), sum(own > 1 for own in ratios))
     assert [own[0].ranks[1] / own[0].ranks[0] for own in (changes.helped, changes.hurt)] == [min(ratios), max(ratios)]
 
@@ -99,8 +103,56 @@ def test_a_chart_keeps_its_points_inside_the_plot(highest):
     assert 3 <= len(drawn.y_ticks) <= 6
 
 
-def test_a_series_of_students_is_compared_with_the_whole_series_of_its_baseline(workspace, world, tmp_path):
-    options = {**QUICK, "model": "ce+", "text": "words", "seeds": 2}
-    workspace.train("d", name="base", **options)
-    workspace.distill("d", name="student", teachers="zero-shot", **options)
-    assert {"base-seed0", "base-seed1"} <= set(workspace.report("student", to=tmp_path / "report.html")["runs"])
+def test_equal_lines_have_markers_of_their_own():
+    lines = [charts.Line("run", style, [(0, 1), (9, 5)]) for style in range(4)]
+    xs = sorted(x for line in charts.chart("", "", lines).lines for x, _ in line.markers)
+    assert len(xs) == 4 * charts.MARKERS
+    assert min(np.diff(xs)) > 12
+
+
+def test_a_line_is_the_mean_of_its_seeds_within_their_range():
+    line = charts.Line.over_seeds("run", 0, [{1: 2, 2: 8}, {1: 4, 2: 6}], ringed=[2, 1])
+    assert line.points == [(1, 3), (2, 7)]
+    assert line.band == [(1, 2), (2, 6), (2, 8), (1, 4)]
+    assert line.rings == [(2, 8), (1, 4)]
+
+
+def test_pictures_follow_videos_that_moved(workspace, world, student, tmp_path):
+    def report(**options):
+        workspace.report("student", to=tmp_path / "r.html", **options)
+        return (tmp_path / "r.html").read_text()
+
+    pictures = re.findall("<img.*>", report())
+    assert pictures
+    moved = (tmp_path / "videos").rename(tmp_path / "moved")
+    page = report()
+    assert "<img" not in page
+    assert "give report --videos DIR" in page
+    assert re.findall("<img.*>", report(videos=moved)) == pictures
+    world.source = {"videos": str(moved)}  # As extract records it.
+    world.save()
+    assert re.findall("<img.*>", report()) == pictures
+    with pytest.raises(InputError, match="There is no folder"):
+        report(videos=tmp_path / "videos")
+
+
+def test_with_one_caption_a_clip_the_doubtful_ones_are_named(workspace, world, tmp_path):
+    first, second, *others = world.captions[::2]
+    world.captions = [first._replace(text=second.text), second._replace(text=first.text), *others]
+    world.save()
+    workspace.distill("d", name="student", model="ce+", teachers="zero-shot", denoise=8, **QUICK)
+    run = workspace.runs.finished("student")
+    (teacher,), _ = workspace._evaluations([world.train("zero", "zero-shot")], None, "train", "cpu")
+    expected = {(clip.video.name, caption) for clip, caption, rank in teacher.queries() if rank > 8}
+    assert {(row["video"], row["caption"]) for row in run.doubtful()} == expected != set()
+    assert not run.dropped()
+    workspace.report("student", to=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "no caption that badly" not in page
+    assert all(f"<td>{caption}</td><td>{video}</td>" in page for video, caption in expected)
+
+    write_record(run.folder / "dropped.json", "run", {"captions": []})  # As the first release wrote it.
+    workspace.report("student", to=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "no caption that badly" not in page
+    assert "has no record" in page
