@@ -8,6 +8,12 @@ Metrics = TypedDict(
 )
 
 
+MomentMetrics = TypedDict(
+    "MomentMetrics",
+    {"R@1 IoU 0.5": float, "R@1 IoU 0.7": float, "R@5 IoU 0.5": float, "R@5 IoU 0.7": float, "mIoU": float},
+)
+
+
 class RunSummary(TypedDict):
     run: str
     dataset: str
@@ -33,6 +39,7 @@ class Series(TypedDict):
     runs: list[str]
     t2v: dict[str, Spread]
     v2t: dict[str, Spread]
+    moments: dict[str, Spread] | None
 
 
 class Interval(TypedDict):
@@ -64,8 +71,11 @@ class Scores(TypedDict):
     left_out_videos: list[str]
     qb_norm: float | None
     hub_correction: str | None
+    dual_softmax: float | None
+    saw_test_queries: bool
     t2v: Metrics
     v2t: Metrics
+    moments: MomentMetrics | None
     published: Published | None
 
 

@@ -70,12 +70,20 @@ def sweep(workspace: "Workspace", file: str, **options: Any) -> Any:
 @click.option(
     "--format", type=click.Choice([*FORMATS, "json"], case_sensitive=False), default="table", show_default=True
 )
-@path_option("--ranks", "FILE", "Write each query's rank to this CSV file.")
+@click.option("--dual-softmax", is_flag=True, help="Rescore with all test queries at once. Every table says so.")
+@click.option("--dual-scale", type=float, help="Its factor from scores to logits. Default: the model's own, or 100.")
+@click.option("--moments", is_flag=True, help="For timed captions, also measure the moments that search gives.")
+@path_option("--ranks", "FILE", "Write each caption's rank and best videos to this CSV file.")
+@path_option("--video-ranks", "FILE", "Write each video's rank and best captions to this CSV file.")
+@click.option("--top", default=5, show_default=True, help="How many best results those files list.")
+@path_option("--save-scores", "DIR", "Write each score matrix with its ground truth, as DIR/RUN.npz.")
+@path_option("--truth", "FILE", "For a score matrix: each row's right column, from 0. Default: the diagonal.")
 @device_option
 def evaluate(workspace: "Workspace", runs: tuple[str, ...], **options: Any) -> Any:
     """Measure retrieval in both directions.
 
     Runs that differ only in their seeds share a row. NAME stands for NAME-seed0, NAME-seed1, ...
+    In place of a run, give a dataset for its untrained scorer, or a score matrix as .npy, .npz or .pt.
     """
     return workspace.evaluate(*runs, **options)
 

@@ -4,8 +4,20 @@ import textwrap
 from typing import Any
 
 from teachtext.base.spreadsheets import csv_text
-from teachtext.cli.tables import table
-from teachtext.report.table import COUNTS, DIRECTIONS, METRICS, Row, cells, explain_corrections, rows_of, too_few_videos
+from teachtext.cli.latex import latex_table
+from teachtext.cli.tables import printable, table
+from teachtext.report.table import (
+    COUNTS,
+    DIRECTIONS,
+    DUAL_SOFTMAX,
+    METRICS,
+    MOMENT_METRICS,
+    Row,
+    cells,
+    explain_corrections,
+    rows_of,
+    too_few_videos,
+)
 
 FORMATS = ("table", "markdown", "latex", "csv")
 
@@ -15,19 +27,26 @@ def show_evaluation(results: list[dict[str, Any]], style: str = "table") -> str:
     if style == "csv":
         return _csv(rows)
     parts = []
-    for way, title in DIRECTIONS.items():
-        header, body = cells(rows, way, all_counts=style == "table")
+    mark = DUAL_SOFTMAX if any(result["dual_softmax"] for result in results) else ""
+    for way, title in _tables(rows).items():
+        header, body = cells(rows, way, all_counts=style == "table" and way in DIRECTIONS)
         caption = f"{title}, {results[0]['split']} split. {too_few_videos(results)}".strip().removesuffix(".")
         if style == "table":
-            parts.append(f"{title}\n{table(header, body)}")
+            parts.append(f"{title}\n{table(header, body)}\n{mark}".rstrip())
         elif style == "markdown":
-            parts.append(f"{caption}\n\n{table(header, body, 'pipe')}".replace("_", r"\_"))
+            parts.append(f"{caption}\n\n{table(header, body, 'pipe')}\n\n{mark}".rstrip().replace("_", r"\_"))
         else:
-            text = table(header, body, "latex").replace("±", r"$\pm$").replace("β", r"$\beta$")
-            parts.append(f"% {caption}\n{text}")
+            parts.append(f"% {printable(caption)}\n{latex_table(header, body, mark)}")
     if note := explain_corrections(results):
         parts.append(textwrap.indent(textwrap.fill(note, 110), "% " if style == "latex" else ""))
     return "\n\n".join(parts)
+
+
+def _tables(rows: list[Row]) -> dict[str, str]:
+    """The title of each table, by its key in the results."""
+    if any(row.figures.get("moments") for row in rows):
+        return {**DIRECTIONS, "moments": "Moments in a caption's own video"}
+    return DIRECTIONS
 
 
 def _csv(rows: list[Row]) -> str:
@@ -35,10 +54,12 @@ def _csv(rows: list[Row]) -> str:
     header = ["run", "seeds", "dataset", "split", *COUNTS, "direction"]
     header += [f"{name}{part}" for name in METRICS for part in ("", " deviation")]
     header += ["qb_norm", "against", "geomean difference", "geomean difference low", "geomean difference high"]
-    header += ["clips", "too_few_videos"]
+    header += ["clips", "too_few_videos", "dual_softmax", "saw_test_queries"]
+    if "moments" in _tables(rows):
+        header += [f"{name}{part}" for name in MOMENT_METRICS for part in ("", " deviation")]
     lines = []
-    for way in DIRECTIONS:
-        for row in (row for row in rows if row.figures[way]):
+    for way in _tables(rows):
+        for row in (row for row in rows if row.figures.get(way)):
             line = {**row.result, "run": row.name, "seeds": row.seeds, "direction": way, "qb_norm": None}
             for name, (mean, deviation) in row.figures[way].items():
                 line |= {name: mean, f"{name} deviation": deviation}

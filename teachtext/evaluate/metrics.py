@@ -23,12 +23,13 @@ def rank(
     tile: int | None = None,
     overlaps: Overlaps | None = None,
     adjustments: Sequence[Callable[[Tensor], Tensor]] = (),
+    dtype: torch.dtype = torch.float32,
 ) -> tuple[Tensor, ...]:
     """The (Q,) text-to-video and (V,) video-to-text ranks. Ranks start at 1, and a tie counts half.
 
     `scores(queries, videos)` gives that part of the matrix, and `video_of` each query's video. A video is ranked
-    by the best of its own captions, among the captions of others; every video must have one. Each adjustment maps
-    whole rows of scores to new ones, and adds its text-to-video ranks to the result.
+    by the best of its own captions, among the captions of others; without one, its rank means nothing.
+    Each adjustment maps whole rows of scores to new ones, and adds its text-to-video ranks to the result.
 
     Where the videos are clips that overlap, those that overlap a query's own are no rivals, and others count once.
     """
@@ -39,19 +40,19 @@ def rank(
     columns = [slice(start, start + tile) for start in range(0, videos, tile)]
 
     # True scores come from the very tiles that they are compared in, since other shapes round differently.
-    true = torch.empty(queries, device=device)
+    true = torch.empty(queries, dtype=dtype, device=device)
     for row in rows:
         tile_of = video_of[row] // tile
         for column in tile_of.unique().tolist():
             inside = (tile_of == column).nonzero()[:, 0]
-            true[row][inside] = scores(row, columns[column])[inside, video_of[row][inside] - column * tile].float()
-    best = torch.full((videos,), -torch.inf, device=device).scatter_reduce(0, video_of, true, "amax")
+            true[row][inside] = scores(row, columns[column])[inside, video_of[row][inside] - column * tile].to(dtype)
+    best = true.new_full((videos,), -torch.inf).scatter_reduce(0, video_of, true, "amax")
 
     t2v = torch.ones((1 + len(adjustments), queries), dtype=torch.float64, device=device)
     v2t = torch.ones(videos, dtype=torch.float64, device=device)
-    total = torch.zeros((), device=device)
+    total = true.new_zeros(())
     for row in rows:
-        part, own = torch.cat([scores(row, column).float() for column in columns], dim=1), video_of[row, None]
+        part, own = torch.cat([scores(row, column).to(dtype) for column in columns], dim=1), video_of[row, None]
         total += part.sum()
         variants = [part, *(adjust(part) for adjust in adjustments)]
         targets = [variant.gather(1, own) for variant in variants]

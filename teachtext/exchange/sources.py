@@ -26,6 +26,7 @@ from teachtext.exchange.tensors import TENSORS, read_tensors
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".hickle", ".hkl")
 PICKLES = (".pkl", ".pickle")
+ARRAY_FILES = (".npy", ".npz", *TENSORS)
 TIMES = ("times", "timestamps")
 ID_LIST = re.compile(r"(video_?|clip_?|file_?)?(ids?|names?|paths?)|keys|videos|vids", re.IGNORECASE)
 INDEX = "teachtext.json"

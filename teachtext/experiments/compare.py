@@ -13,6 +13,8 @@ from teachtext.experiments.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 
+FILE_SEED = re.compile(r"-seed\d+(?=\.\w+$)")
+
 
 def compare(
     evaluations: Sequence[Evaluation], against: str | None = None, besides: Sequence[Evaluation] = ()
@@ -28,9 +30,10 @@ def compare(
     for series in all_series:
         members = [summaries[id(evaluation)] for evaluation in series]
         spread = {way: _spread([member[way] for member in members]) for way in ("t2v", "v2t")}
+        moments = _spread([member["moments"] for member in members]) if series[0].moments else None
         difference = None if series is baseline else _difference(series, baseline)
         for member in members:
-            member["series"] = {"name": label_of(series), "runs": _names(series), **spread}
+            member["series"] = {"name": label_of(series), "runs": _names(series), **spread, "moments": moments}
             member["difference"] = difference
     return list(summaries.values())
 
@@ -41,12 +44,23 @@ def baseline_of(all_series: Sequence[list[Evaluation]], against: str | None) -> 
 
 def _difference(ours: Sequence[Evaluation], theirs: Sequence[Evaluation]) -> dict[str, Any] | None:
     """From text to video. None if the sides' queries differ."""
-    if any(evaluation.clips != ours[0].clips for evaluation in (*ours, *theirs)):
+    both = (*ours, *theirs)
+    by_name = any(evaluation.file for evaluation in both)  # A file of scores does not know its videos' bytes.
+    queries, ranks = zip(*(_in_order(evaluation, by_name) for evaluation in both), strict=True)
+    if any(own != queries[0] for own in queries) or len({len(evaluation.clips) for evaluation in both}) > 1:
         log.warning("%s was scored on other videos than the baseline, so it gets no difference.", label_of(ours))
         return None
-    videos = [clip.video.name for clip in ours[0].clips for _ in clip.captions]
-    our_ranks, their_ranks = ([evaluation.t2v.numpy() for evaluation in side] for side in (ours, theirs))
-    return {"against": label_of(theirs), **paired_bootstrap(our_ranks, their_ranks, videos)}
+    videos = [name for name, *_ in queries[0]]
+    return {"against": label_of(theirs), **paired_bootstrap(ranks[: len(ours)], ranks[len(ours) :], videos)}
+
+
+def _in_order(evaluation: Evaluation, by_name: bool) -> tuple[list[tuple], np.ndarray]:
+    """Its queries and their ranks, in an order that does not depend on that of a file's rows."""
+    ranked = sorted(
+        ((clip.video.name, "" if by_name else clip.video.key, clip.start or 0, clip.end or 0, caption), rank)
+        for clip, caption, rank in evaluation.queries()
+    )
+    return [query for query, _ in ranked], np.array([rank for _, rank in ranked])
 
 
 def series_of(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
@@ -55,7 +69,8 @@ def series_of(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
     seen: Counter[tuple] = Counter()
     for evaluation in evaluations:
         run = evaluation.run
-        key, seed = (run.series if run else None, evaluation.dataset.snapshot), run.seed if run else 0
+        key = run.series if run else FILE_SEED.sub("", evaluation.file), evaluation.dataset.snapshot
+        seed = run.seed if run else evaluation.file
         series.setdefault((key, seen[key, seed]), []).append(evaluation)
         seen[key, seed] += 1
     return [sorted(own, key=lambda member: member.run.seed if member.run else 0) for own in series.values()]
@@ -76,5 +91,5 @@ def _names(series: Sequence[Evaluation]) -> list[str]:
 
 def label_of(series: Sequence[Evaluation]) -> str:
     """The name that `--seeds` was given. The teachers that `distill` trains end in a hash instead of a seed."""
-    stems = {re.sub(r"-seed\d+$|^(teacher-.+)-[0-9a-f]{8}$", r"\1", name) for name in _names(series)}
+    stems = {re.sub(r"-seed\d+$|^(teacher-.+)-[0-9a-f]{8}$", r"\1", FILE_SEED.sub("", name)) for name in _names(series)}
     return stems.pop() if len(stems) == 1 and len(series) > 1 else ", ".join(_names(series))

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 METRICS = ("R@1", "R@5", "R@10", "R@50", "MdR", "MnR", "geomean")
+MOMENT_METRICS = ("R@1 IoU 0.5", "R@1 IoU 0.7", "R@5 IoU 0.5", "R@5 IoU 0.7", "mIoU")
+DUAL_SOFTMAX = "† Dual softmax has seen the test queries: compare only with figures that use it too."
 DIRECTIONS = {"t2v": "Text to video", "v2t": "Video to text"}
 COUNTS = ("videos", "queries", "left_out")
 CORRECTIONS = {
@@ -48,8 +50,8 @@ def rows_of(results: Sequence[Result]) -> Iterator[Row]:
 
 def _series_row(members: list[Result]) -> Row:
     series, figures = members[0]["series"], {}
-    for way in DIRECTIONS:
-        figures[way] = {name: (spread["mean"], spread["deviation"]) for name, spread in series[way].items()}
+    for way in (*DIRECTIONS, "moments"):
+        figures[way] = {name: (spread["mean"], spread["deviation"]) for name, spread in (series[way] or {}).items()}
     written = tuple(f"{own['qb_norm']:g}" if own["qb_norm"] else own["hub_correction"] or "off" for own in members)
     return Row(series["name"], members[0], figures, len(members), written if len(set(written)) > 1 else written[:1])
 
@@ -62,12 +64,14 @@ def _single_row(name: str, result: Result) -> Row:
 
 def cells(rows: list[Row], way: str, all_counts: bool) -> tuple[list[str], list[list[Any]]]:
     """One direction's header and cells. A column that would say nothing is left out."""
-    rows = [row for row in rows if row.figures[way]]
+    rows = [row for row in rows if row.figures.get(way)]
 
     def column(name: str) -> list[Any]:
         return [row.result.get(name, "") for row in rows]
 
-    columns: dict[str, list[Any]] = {"run": [row.name for row in rows]}
+    columns: dict[str, list[Any]] = {
+        "run": [row.name + (" †" if row.result.get("dual_softmax") else "") for row in rows]
+    }
     if len(set(column("dataset")) - {""}) > 1:
         columns["dataset"] = column("dataset")
     if any((row.seeds or 0) > 1 for row in rows):
@@ -81,7 +85,7 @@ def cells(rows: list[Row], way: str, all_counts: bool) -> tuple[list[str], list[
         columns["queries"] = column("queries")
     if all_counts or any(column("left_out")):
         columns["left out"] = column("left_out")
-    for name in METRICS:
+    for name in MOMENT_METRICS if way == "moments" else METRICS:
         columns[name] = [_figure(*row.figures[way][name]) if name in row.figures[way] else "" for row in rows]
     if way == "t2v" and any(set(row.corrections) - {"off"} for row in rows):
         columns["hub correction"] = [", ".join(map(_correction, row.corrections)) for row in rows]

@@ -1,18 +1,21 @@
 """Stage two: train runs, and compare them."""
 
 import logging
+import os
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError, MissingFeaturesError
-from teachtext.base.files import staged, user_path
+from teachtext.base.files import user_path
+from teachtext.base.options import checked
 from teachtext.base.plugins import remember
 from teachtext.base.results import EvaluationResult, RunSummary
-from teachtext.base.spreadsheets import csv_text
 from teachtext.cluster.compute import Compute
 from teachtext.cluster.spread import spreader
+from teachtext.exchange.sources import ARRAY_FILES
+from teachtext.experiments.rank_files import refuse_other_file, write_ranks
 from teachtext.experiments.sweep import read_sweep
 from teachtext.models import ZERO_SHOT
 from teachtext.models.features import Features
@@ -21,12 +24,12 @@ from teachtext.workspace.arguments import ComputeOptions, DistillOptions, Locati
 from teachtext.workspace.base import Base, feature_names, split_names
 
 if TYPE_CHECKING:
-    from teachtext.experiments.evaluation import Evaluation, Evaluator
+    from teachtext.experiments.evaluation import Evaluation, Evaluator, Scoring
     from teachtext.experiments.requests import Request
 
 log = logging.getLogger(__name__)
 
-RANKS_HEADER = ("run", "video", "start", "end", "caption", "rank")
+MAX_TOP = 1000
 
 
 class Experiments(Base):
@@ -73,33 +76,50 @@ class Experiments(Base):
     @explain_gpu_memory()
     def evaluate(
         self,
-        *runs: Names,
+        *runs: Names | Location,
         dataset: str | None = None,
         split: str = "test",
-        against: str | None = None,
+        against: Location | None = None,
         qb_norm: bool = True,
+        dual_softmax: bool = False,
+        dual_scale: float | None = None,
+        moments: bool = False,
         ranks: Location | None = None,
+        video_ranks: Location | None = None,
+        top: int = 5,
+        save_scores: Location | None = None,
+        truth: Location | None = None,
         device: str = "auto",
     ) -> list[EvaluationResult]:
         """Score runs: each on its dataset as it was when training began, or on the named one as it is now.
 
         A name that `seeds` was given stands for all its runs, and a dataset's for the scorer of its plain search.
-        `ranks` is a CSV file to write each query's rank to.
+        A file's name stands for the score matrix in it. docs/experiments.md explains the options.
         """
-        names = self._run_names(runs)
-        baseline = self.runs.seeds(against) if against else []
-        if ranks and user_path(ranks).exists() and not _holds_ranks(user_path(ranks)):
-            raise InputError(f"{ranks} exists, and is not a file of ranks. Give --ranks the name of a new file.")
-        evaluations, evaluators = self._evaluations([*names, *baseline], dataset, split, device, qb_norm)
+        names = self._run_names([os.fspath(run) if isinstance(run, os.PathLike) else run for run in runs])
+        baseline = self.runs.seeds(os.fspath(against)) if against else []
+        files = {way: user_path(file) for way, file in (("t2v", ranks), ("v2t", video_ranks)) if file}
+        for way, file in files.items():
+            refuse_other_file(file, "--ranks" if way == "t2v" else "--video-ranks")
+        if len({file.resolve() for file in files.values()}) < len(files):
+            raise InputError("--ranks and --video-ranks name one file. Give each its own.")
+        if dual_scale is not None and not dual_softmax:
+            raise InputError("--dual-scale goes with --dual-softmax. Add that, or leave it out.")
+        from teachtext.experiments.evaluation import Scoring
+        from teachtext.search.moment_recall import moment_recall
+
+        scoring = Scoring(
+            dual_softmax=dual_softmax,
+            dual_scale=None if dual_scale is None else checked("dual_scale", dual_scale, float, gt=0),
+            top=checked("top", top, int, ge=0, le=MAX_TOP) if files else None,
+            save_to=user_path(save_scores) if save_scores else None,
+            truth=user_path(truth) if truth else None,
+            moments=moment_recall if moments else None,
+        )
+        evaluations, evaluators = self._evaluations([*names, *baseline], dataset, split, device, qb_norm, scoring)
         results = self._compare(evaluations, evaluators, min(baseline, default=None))
-        if ranks:
-            rows = (
-                (evaluation.name, clip.video.name, clip.start, clip.end, caption, rank)
-                for evaluation in evaluations
-                for clip, caption, rank in evaluation.queries()
-            )
-            with staged(user_path(ranks)) as temporary:
-                temporary.write_text(csv_text(RANKS_HEADER, rows), "utf-8", "backslashreplace")
+        for way, file in files.items():
+            write_ranks(file, way, evaluations, top)
         return cast(list[EvaluationResult], results)
 
     def _train(self, dataset: str, requests: "list[Request]", where: Compute) -> list[RunSummary]:
@@ -130,20 +150,33 @@ class Experiments(Base):
         results = compare(evaluations, against, besides)
         zero_shot = {evaluator.dataset.snapshot: self._zero_shot(evaluator) for evaluator in evaluators}
         for result, evaluation in zip(results, (*evaluations, *besides), strict=True):
-            result["zero_shot"] = zero_shot[evaluation.dataset.snapshot]
+            result["zero_shot"] = zero_shot.get(evaluation.dataset.snapshot)
         if note := too_few_videos(results):
             log.warning(note)
         return results
 
     def _evaluations(
-        self, names: Sequence[str], dataset: str | None, split: str, device: str, qb_norm: bool = True
+        self,
+        names: Sequence[str],
+        dataset: str | None,
+        split: str,
+        device: str,
+        qb_norm: bool = True,
+        scoring: "Scoring | None" = None,
     ) -> "tuple[list[Evaluation], list[Evaluator]]":
         """An evaluation for each distinct run, and an evaluator for each state of a dataset that they used."""
-        runs = {name: None if self._is_dataset(name) else self.runs.finished(name) for name in names}
-        from teachtext.experiments.evaluation import Evaluator
+        files = list(filter(self._is_file, names))
+        runs = {name: None if name in files or self._is_dataset(name) else self.runs.finished(name) for name in names}
+        from teachtext.experiments.evaluation import Evaluator, Scoring
 
+        scoring = scoring or Scoring()
+        if scoring.truth and not files:
+            raise InputError("--truth goes with a file of scores. Name one, or leave --truth out.")
         evaluations, evaluators = [], {}
         for given, run in runs.items():
+            if given in files:
+                evaluations.append(scoring.file(given, split, qb_norm))
+                continue
             name = dataset or run.dataset if run else given
             current = self.datasets.current(name)
             snapshot = run.snapshot if run and run.reads_captions and not dataset else current
@@ -154,10 +187,16 @@ class Experiments(Base):
                         f"For its present state, pass --dataset {name}."
                     )
                 data = self._load(name) if snapshot == current else self.datasets.load(name, snapshot)
-                evaluators[name, snapshot] = Evaluator(data, split, self.datasets, self.cache, self._memory(device))
+                evaluators[name, snapshot] = Evaluator(
+                    data, split, self.datasets, self.cache, self._memory(device), scoring
+                )
             evaluator = evaluators[name, snapshot]
             evaluations.append(evaluator.run(run, qb_norm) if run else evaluator.untrained(qb_norm))
         return evaluations, list(evaluators.values())
+
+    def _is_file(self, name: str) -> bool:
+        """Whether it names a score matrix. The name of a run or a dataset wins."""
+        return name.lower().endswith(ARRAY_FILES) and not self.runs.has(name) and name not in self.datasets.names()
 
     def _is_dataset(self, name: str) -> bool:
         """A run's name wins over a dataset's."""
@@ -168,6 +207,7 @@ class Experiments(Base):
         from teachtext.retriever import Retriever
 
         name = evaluator.dataset.name
+        evaluator = replace(evaluator, scoring=replace(evaluator.scoring, top=None, save_to=None, moments=None))
         try:
             features = Features(name, self.datasets.pins(name), self.cache)
             return evaluator.score(Retriever.untrained(features, evaluator.memory, ZERO_SHOT)).summary()
@@ -209,11 +249,3 @@ def _requests(
         teacher_experts=feature_names(teacher_experts, "experts"),
     )
     return request.over_seeds(seeds)
-
-
-def _holds_ranks(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        first_line = file.readline(100)
-    return not first_line or first_line.strip() == ",".join(RANKS_HEADER).encode()

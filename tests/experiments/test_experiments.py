@@ -194,7 +194,7 @@ def test_evaluate_joins_seeds_and_writes_every_format(workspace, toy, tmp_path):
     assert cell in shown["table"]
     shown = {style: re.sub(" +", " ", text) for style, text in shown.items()}
     assert rf"| a\_b | 3 | 20 | {cell} |" in shown["markdown"]
-    assert rf"a\_b & 3 & 20 & {cell} &".replace("±", r"$\pm$") in shown["latex"]
+    assert rf"a\_b & 3 & 20 & {cell} &".replace("±", r"$\pm$") in re.sub(r"\\textbf{(.*?)}", r"\1", shown["latex"])
     rows = list(csv.DictReader(io.StringIO(shown["csv"])))
     assert [own["run"] for own in rows] == ["a_b", "other", "(zero-shot)"] * 2
     assert float(rows[2]["R@1"]) == results[0]["zero_shot"]["t2v"]["R@1"]
