@@ -24,6 +24,7 @@ from teachtext.datasets.dataset import Dataset
 from teachtext.embeddings.registry import load_text_encoder
 from teachtext.evaluate.generic import cached_rows, generic_sentences
 from teachtext.evaluate.hubness import NOBODY, Bank, video_ids
+from teachtext.experts.registry import DEFAULT_EXPERT, load_expert
 from teachtext.models import UNTRAINED
 from teachtext.models.architecture import Architecture
 from teachtext.models.base import Embedding, Model
@@ -47,7 +48,7 @@ _encoders: "WeakValueDictionary[tuple[str, torch.device], Any]" = WeakValueDicti
 class Retriever:
     """Encodes sentences and videos, and scores them against each other.
 
-        retriever = Retriever.pretrained("siglip")    # or workspace.retriever("RUN"), or Retriever.load(BUNDLE)
+        retriever = Retriever.pretrained("siglip2")   # or workspace.retriever("RUN"), or Retriever.load(BUNDLE)
         scores = retriever.score(retriever.encode_text(sentences), retriever.encode_video(paths))
 
     `run` names the run that trained `model`, if one did, and `weights` hashes its files where an index needs that.
@@ -63,7 +64,7 @@ class Retriever:
     memory: Memory
 
     @classmethod
-    def pretrained(cls, name: str = "siglip", *, frames: int | str | None = None, device: str = "auto") -> Self:
+    def pretrained(cls, name: str = DEFAULT_EXPERT, *, frames: int | str | None = None, device: str = "auto") -> Self:
         """The untrained scorer of an aligned expert, named as for `extract --experts`. It needs no workspace."""
         from teachtext.pipeline.pins import choose_pins
 
@@ -71,7 +72,7 @@ class Retriever:
         nothing = Dataset(name=name, videos=[])
         pins = choose_pins(Pins({}, {}), nothing, cache, experts=[name], text=[], frames=frames, refresh=False)
         if not pins.aligned():
-            raise InputError(f"{name} has no text tower, so it scores nothing untrained. Use one such as siglip.")
+            raise InputError(f"{name} has no text tower, so it scores nothing untrained. Use one such as siglip2.")
         return cls.untrained(Features(name, pins, cache), Memory(choose_device(device), cache.root))
 
     @classmethod
@@ -236,8 +237,6 @@ class Retriever:
 
     @cached_property
     def _experts(self) -> list[Any]:
-        from teachtext.experts.registry import load_expert
-
         return [self._encoder(expert, load_expert, "a video") for expert in self.architecture.inputs.experts]
 
     def _encoder(self, source: Input, load: Any, item: str) -> Any:

@@ -79,7 +79,7 @@ def import_(workspace: "Workspace", dataset: str, source: str, **options: Any) -
 @click.argument("name", metavar="RUN_OR_DATASET")
 @click.option("--to", metavar="PATH", help="A new folder or, for a feature, a new .h5 file.")
 @click.option("--transcripts", metavar="FOLDER", help="In place of --to: a new folder for WebVTT transcripts.")
-@click.option("--feature", help="A dataset's feature that status lists, such as siglip or text/gpt2.")
+@click.option("--feature", help="A dataset's feature that status lists, such as siglip2 or text/gpt2.")
 @click.option("--dataset", help="The videos of a run's bundle. Default: the run's own dataset, as it is now.")
 @click.option("--queries", metavar="FILE", help="Sentences for the text vectors, one a line. Default: the captions.")
 @click.option("--offline", is_flag=True, help="Put the Hub's text encoders in the bundle, so that it needs no network.")

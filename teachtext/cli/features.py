@@ -26,7 +26,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 @captions_option
 @click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
-@list_option("--experts", "Video encoders to add, such as siglip (default), dinov2, siglip-tokens, hf:ORG/MODEL.")
+@list_option("--experts", "Video encoders to add, such as siglip2 (default), so400m, siglip-tokens, hf:ORG/MODEL.")
 @list_option("--text", "Text encoders to add, such as gpt2, roberta, w2v:FILE, hf:ORG/MODEL.")
 @click.option(
     "--frames", metavar="auto|N", help="auto (default): 8, or one a scene if long. N: that many, or one every 5 s."
@@ -51,7 +51,7 @@ def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 
 @command(lambda result: table(["encoder", "weights", "revision"], [list(row.values()) for row in result]))
 @click.argument("dataset", required=False)
-@list_option("--experts", "Video encoders. Default, with nothing else named: siglip.")
+@list_option("--experts", "Video encoders. Default, with nothing else named: siglip2.")
 @list_option("--text", "Text encoders.")
 @click.option("--refresh", is_flag=True, help="Move the named encoders to their latest revisions.")
 def download(workspace: "Workspace", dataset: str | None, **options: Any) -> Any:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from teachtext.base.pretrained import load
+from teachtext.base.checkpoints import Checkpoint
+from teachtext.base.pretrained import load, load_tokenizer
 from teachtext.datasets.catalog import TEXT_TOKENS
+from teachtext.embeddings.pieces import Siglip2Tokenizer
 from teachtext.embeddings.transformer import TokenEncoder
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
@@ -21,6 +23,9 @@ class TowerEncoder(TokenEncoder):
     model_types = ["siglip", "clip"]
     bfloat16_types = ["siglip"]
     unused = ["vision_model"]
+
+    def open_tokenizer(self, checkpoint: Checkpoint) -> Any:
+        return Siglip2Tokenizer(self.folder) if Siglip2Tokenizer.suits(checkpoint) else load_tokenizer(self.folder)
 
     def positions(self, model: Any) -> int:
         return model.config.text_config.max_position_embeddings

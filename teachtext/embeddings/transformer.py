@@ -58,8 +58,11 @@ class TokenEncoder(CheckpointFamily, TextEncoder):
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         super().__init__(spec, cache, device, precision)
-        self.tokenizer = load_tokenizer(self.folder)
+        self.tokenizer = self.open_tokenizer(spec.checkpoint)
         self.max_tokens = self.positions(self.frozen.model)
+
+    def open_tokenizer(self, checkpoint: Checkpoint) -> Any:
+        return load_tokenizer(self.folder)
 
     @classmethod
     def runs(cls, checkpoint: Checkpoint, model_type: str | None) -> bool:

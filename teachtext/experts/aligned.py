@@ -21,6 +21,7 @@ class AlignedExpert(PictureExpert):
     presets = {
         "siglip": "google/siglip-base-patch16-224",
         "siglip2": "google/siglip2-base-patch16-224",
+        "so400m": "google/siglip-so400m-patch14-384",
         "clip": "openai/clip-vit-base-patch32",
     }
     model_types = TowerEncoder.model_types

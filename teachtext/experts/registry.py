@@ -8,7 +8,7 @@ from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows, join_rows
 from teachtext.store.spec import Spec
 
-DEFAULT_EXPERT = "siglip"
+DEFAULT_EXPERT = "siglip2"
 
 EXPERTS = Families(
     kind="expert",

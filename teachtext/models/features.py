@@ -64,7 +64,7 @@ class Features:
         if not (names := self.chosen_experts or self.all_experts):
             raise MissingFeaturesError(
                 f"{self.dataset!r} has no expert that this model reads. "
-                f"Run: teachtext extract {self.dataset} --experts siglip"
+                f"Run: teachtext extract {self.dataset} --experts siglip2"
             )
         keys, rare = [clip.video.key for clip in self.training if clip.video.key], []
         for name in names:
@@ -95,7 +95,7 @@ class Features:
         if not (aligned := self.pins.aligned()):
             raise MissingFeaturesError(
                 f"{model} needs an aligned expert, and {self.dataset!r} has none. Use another model, import text with "
-                f"--pair, or run: teachtext extract {self.dataset} --experts siglip"
+                f"--pair, or run: teachtext extract {self.dataset} --experts siglip2"
             )
         if not (pairs := self.pairs()):
             raise InputError(

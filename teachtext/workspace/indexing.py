@@ -19,13 +19,13 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.video_folders import real_path
 from teachtext.experts.registry import DEFAULT_EXPERT
 
 log = logging.getLogger(__name__)
 
-TITLES = {DEFAULT_EXPERT: "Pictures", "speech": "Speech", "ocr": "On-screen text"}
+TITLES = {DEFAULT_EXPERT: "Pictures", "siglip": "Pictures", "speech": "Speech", "ocr": "On-screen text"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +56,10 @@ class Stage:
     failures: list[dict[str, Any]] = field(default_factory=list)
 
 
-def default_experts() -> list[str]:
-    return [DEFAULT_EXPERT, "speech", *(["ocr"] if find_spec("rapidocr") else [])]
+def default_experts(pins: Pins) -> list[str]:
+    """A dataset that has an aligned expert keeps it, and gets no second one."""
+    pictures = pins.aligned()[:1] or [DEFAULT_EXPERT]
+    return [*pictures, "speech", *(["ocr"] if find_spec("rapidocr") else [])]
 
 
 def dataset_for(folder: Path, catalog: Catalog) -> str:

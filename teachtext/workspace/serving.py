@@ -92,13 +92,14 @@ class Serving(Searching):
         return None
 
     def _order(self, folder: Path, experts: list[str], device: str) -> Order:
+        dataset = dataset_for(folder, self.datasets)
         return Order(
             workspace=self.path,
             cache=self.cache.root,
             plugins=allowed(),
-            dataset=dataset_for(folder, self.datasets),
+            dataset=dataset,
             folder=folder,
-            experts=experts or default_experts(),
+            experts=experts or default_experts(self.datasets.pins(dataset)),
             device=device,
         )
 

@@ -68,14 +68,30 @@ def test_token_rows_equal_the_models_own_for_each_caption_alone(name, device, ca
 
 
 @on_each_device
-@pytest.mark.parametrize("name", ["tiny_siglip", "tiny_clip", real("siglip"), real("siglip2", large)])
+@pytest.mark.parametrize("name", ["tiny_siglip", "tiny_clip", real("siglip"), real("siglip2"), real("so400m", large)])
 def test_a_text_tower_equals_the_models_own(name, device, cache, tmp_path):
     spec = TowerEncoder.make_spec(resolve_expert(request_for(name, tmp_path), 8, cache).checkpoint)
     ours = load_text_encoder(spec, cache, device, PRECISION).encode(CAPTIONS)
     tokenizer, model = own_pipeline(spec, cache)
-    padding = {"padding": "max_length", "max_length": 64} if "siglip" in name else {}
+    padding = {"padding": "max_length", "max_length": 64} if "clip" not in name else {}
     ids = [tokenizer(text.lower(), return_tensors="pt", **padding).input_ids for text in CAPTIONS]
     assert_agree(np.concatenate(ours), torch.cat([model.get_text_features(input_ids=own).pooler_output for own in ids]))
+
+
+@pytest.mark.pretrained
+def test_siglip2_gives_the_tokens_of_transformers_without_building_its_tokenizer(cache):
+    spec = TowerEncoder.make_spec(resolve_expert("siglip2", 8, cache).checkpoint)
+    encoder = load_text_encoder(spec, cache, "cpu", "float32")
+    parts = ["ein Hund läuft", "犬が走る", "كلب", "🐕", " ", "     ", "\n", "\t", "<b>", "e\u0301", "123", ".", "\0"]
+    random = np.random.default_rng(0)
+    texts = ["", "a red ball " * 40, *("".join(random.choice(parts, 6)) for _ in range(300))]
+    ours = encoder.tokenize(texts)
+    assert "full" not in vars(encoder.tokenizer)
+
+    marked = ["a <unk> dog", "<pad>", "a ▁▁b"]
+    ours += [encoder.tokenize([text])[0] for text in marked]
+    lowered = [text.lower() for text in texts + marked]
+    assert ours == encoder.tokenizer.full(lowered, padding="max_length", truncation=True, max_length=64).input_ids
 
 
 @on_each_device

@@ -63,8 +63,8 @@ def vjepa2_pixels(folder, clip):
     "name",
     [
         *("tiny_siglip", "tiny_clip", "tiny_dinov2", "tiny_resnet", "tiny_xclip", "tiny_vjepa2"),
-        *(real("siglip"), real("dinov2"), real("resnet"), real("xclip")),
-        *(real("siglip2", large), real("vjepa2", large)),
+        *(real("siglip"), real("siglip2"), real("dinov2"), real("resnet"), real("xclip")),
+        *(real("so400m", large), real("vjepa2", large)),
     ],
 )
 def test_rows_equal_the_models_own_for_each_clip_alone(name, device, cache, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from teachtext import Workspace
 from teachtext.base.errors import InputError
-from teachtext.workspace.indexing import dataset_for
+from teachtext.workspace.indexing import dataset_for, default_experts
 from tests import plain, tiny
 from tests.web.serving import served
 
@@ -89,3 +89,9 @@ def test_a_postponed_expert_keeps_its_place_and_is_not_run(workspace, clips):
     tiny.write_video(clips.videos / "new.mp4", (9, 99, 9))
     workspace.extract("d", postpone=other)
     assert [own["to_compute"] for own in workspace.extract("d", dry_run=True)["features"].values()] == [0, 1]
+
+
+def test_a_dataset_keeps_its_aligned_expert_and_a_new_one_gets_the_default(workspace, clips, encoders):
+    assert default_experts(workspace.datasets.pins("d"))[:2] == ["siglip2", "speech"]
+    workspace.extract("d", videos=clips.videos, experts=encoders.siglip)
+    assert default_experts(workspace.datasets.pins("d"))[:2] == [encoders.siglip, "speech"]
