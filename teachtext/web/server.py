@@ -58,7 +58,7 @@ class Site:
 @contextmanager
 def listening(site: Site, host: str, port: int) -> Iterator[tuple[str, Callable[[], None]]]:
     """Give the page's address, and a function that answers until it is interrupted."""
-    limits = {"max_request_body_size": 1024, "max_request_header_size": MOST_HEADER_BYTES}
+    limits: dict[str, Any] = {"max_request_body_size": 1024, "max_request_header_size": MOST_HEADER_BYTES}
     try:
         server: Any = create_server(site.app, host=host, port=port, threads=8, **limits)
     except (OSError, ValueError) as error:

@@ -76,6 +76,7 @@ def archive(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
+    """A click waits for two drawn frames. If it times out on "stable", Chromium's compositor may have stalled."""
     if not CHROMIUM:
         pytest.skip("needs chromium or google-chrome on the PATH")
     expect.set_options(timeout=30_000)
