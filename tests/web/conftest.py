@@ -21,6 +21,7 @@ from tests.web.pages import CLIPS, LONG, MARKUP, SAID
 from tests.web.serving import in_a_thread
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @pytest.fixture(scope="session")
@@ -81,7 +82,9 @@ def browser():
         pytest.skip("needs chromium or google-chrome on the PATH")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(
+            executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic", ONLY_LOOPBACK]
+        )
 
 
 @pytest.fixture

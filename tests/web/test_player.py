@@ -45,8 +45,11 @@ def test_a_converted_video_plays_across_pieces_and_seeks(tab, archive, media_sou
 @pytest.mark.skipif(not (FIREFOX and shutil.which("ffmpeg")), reason="needs Firefox, and FFmpeg for its H.264")
 def test_firefox_plays_files_and_converted_videos(archive, tmp_path):
     preferences = {"media.autoplay.default": 0, "fission.autostart": False, "dom.ipc.processPrelaunch.enabled": False}
+    preferences["network.dns.disabled"] = True  # Firefox would ask its makers' servers for settings.
     marionette = pytest.importorskip("marionette_driver.marionette", reason="it needs Python 3.12 or older")
-    firefox = marionette.Marionette(bin=FIREFOX, port=0, headless=True, prefs=preferences, workspace=str(tmp_path))
+    firefox = marionette.Marionette(
+        bin=FIREFOX, port=0, headless=True, prefs=preferences, gecko_log=str(tmp_path / "log")
+    )
     script = f"({PLAYED_PAST})(arguments[0]).then(arguments[1], (error) => arguments[1]([error.message]))"
     try:
         firefox.start_session({"timeouts": {"script": 60_000}})

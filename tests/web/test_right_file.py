@@ -78,7 +78,8 @@ def test_an_edit_that_keeps_size_and_date_is_seen_and_an_untouched_copy_serves(w
     path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert client.get(f"/videos/{three.keys[0]}/file").data == data
-    assert stale(workspace.search("d", "w0")) == {"0.mp4"}
+    assert {own["video"] for own in workspace.search("d", "w0")} == {"copy.mp4", "1.mp4", "2.mp4"}
+    assert stale(client.get("/api/search?q=w0&in=0.mp4").json["results"]) == {"0.mp4"}
 
 
 def test_a_video_is_hashed_only_once_its_stamp_has_changed(workspace, three, source, monkeypatch):
@@ -94,7 +95,8 @@ def test_a_video_is_hashed_only_once_its_stamp_has_changed(workspace, three, sou
 
 @pytest.mark.parametrize(
     ("owner", "name", "address"),
-    [(videos, "footage", address) for address in ADDRESSES] + [(Footage, "_frames", "/thumbnail")],
+    [(videos, "still" if address == "/thumbnail" else "footage", address) for address in ADDRESSES]
+    + [(Footage, "_frames", "/thumbnail")],
 )
 def test_a_swap_during_a_request_is_not_served(workspace, three, monkeypatch, owner, name, address):
     original = getattr(owner, name)
