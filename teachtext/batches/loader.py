@@ -12,6 +12,7 @@ from torch import Tensor
 from teachtext.base.errors import MissingFeaturesError, some
 from teachtext.base.files import text_key
 from teachtext.batches.inputs import Input, Inputs
+from teachtext.batches.joined import JoinedImports, rescaled
 from teachtext.batches.rows import keep_rows, kept_shape, part_of
 from teachtext.batches.streamed import Streamed
 from teachtext.batches.tensors import Memory, Padded, Ragged
@@ -84,6 +85,7 @@ class Loader:
     """Loads a model's inputs. `dataset`, and `run` if the model is a finished run's, are names for messages.
 
     `stand_ins` has imported features to read in place of some inputs, by the name and the key of each of those.
+    `further` has other datasets' imports to read beside them.
     """
 
     cache: Cache
@@ -92,14 +94,15 @@ class Loader:
     dataset: str
     run: str | None = None
     stand_ins: Mapping[tuple[str, str], Spec] = field(default_factory=dict)
+    further: Mapping[tuple[str, str], Sequence[Spec]] = field(default_factory=dict)
 
     @cached_property
     def features(self) -> list[Feature]:
-        return [self.cache.open(self._stored(expert)) for expert in self.inputs.experts]
+        return list(map(self._open, self.inputs.experts))
 
     @cached_property
     def text_features(self) -> list[Feature]:
-        return [self.cache.open(self._stored(text)) for text in self.inputs.texts]
+        return list(map(self._open, self.inputs.texts))
 
     def usable(self, key: str) -> bool:
         """Whether a model can score a video: every expert has been run on it without failing, and one has rows."""
@@ -164,6 +167,11 @@ class Loader:
             texts.append(self._load(text, feature, keys))
         return texts
 
+    def _open(self, source: Input) -> Feature:
+        if further := self.further.get((source.name, source.spec.key)):
+            return JoinedImports(self.cache, [self._stored(source), *further])
+        return self.cache.open(self._stored(source))
+
     def _stored(self, source: Input) -> Spec:
         return self.stand_ins.get((source.name, source.spec.key), source.spec)
 
@@ -171,9 +179,8 @@ class Loader:
         if source.spec.modality in (PICTURE_TOKENS, TEXT_TOKENS):
             return Streamed(source, feature, keys, clips, self.memory.device)
         items = feature.read(keys, mapped=True)
-        # Each import is stored times a power of two of its own, and the model knows that of its input.
-        if shift := source.spec.settings.get("exponent", 0) - self._stored(source).settings.get("exponent", 0):
-            items = ((at, rows._replace(values=np.ldexp(rows.values.astype(float), shift))) for at, rows in items)
+        if (stored := self._stored(source)) is not source.spec:
+            items = ((at, rescaled(rows, stored, source.spec)) for at, rows in items)
         if clips:
             items = ((at, part_of(rows, clips[at], source.spec.modality)) for at, rows in items)
         return pack(source, [feature.lengths.get(key, 0) for key in keys], items, self.memory)

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from teachtext.workspace import Workspace
 
 
+tensorboard_option = path_option("--tensorboard", "DIR", "Write each run's curves here, for TensorBoard.")
+
+
 def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """The dataset, the run's name, its features, and how it is trained."""
     options: list[Callable[..., Any]] = [
@@ -25,6 +28,9 @@ def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
         list_option("--text", "Default: the aligned tower, or else the first text embedding. Several are joined."),
         list_option("--experts", "Default: all of the dataset's that suit the model."),
         click.option("--recipe", metavar="BENCHMARK/MODEL", help="A paper's settings, such as msrvtt/tt-ce+."),
+        list_option("--also", "Further datasets to train on. Validation stays with DATASET."),
+        click.option("--init", metavar="RUN", help="Start from this run's weights, with its model and features."),
+        tensorboard_option,
         click.option("--seeds", type=int, help="Train this many seeds side by side, as RUN-seed0, RUN-seed1, ..."),
     ]
     for option in reversed([*options, compute_options]):
@@ -55,6 +61,7 @@ def distill(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 @command(show_runs)
 @click.argument("file")
 @click.option("--dataset", help="Default: the one that the file names.")
+@tensorboard_option
 @compute_options
 def sweep(workspace: "Workspace", file: str, **options: Any) -> Any:
     """Train the runs of a TOML file, sharing teachers and skipping finished runs."""

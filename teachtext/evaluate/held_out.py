@@ -17,12 +17,9 @@ SMALLEST_BANK = 200
 STANDARD_ERRORS = 2.0
 
 
-def held_out_ranks(model: Model, examples: Examples, memory: Memory, bank: Bank | None = None) -> tuple[Tensor, Tensor]:
-    """Text-to-video and video-to-text ranks, with every caption as a query. A bank changes only the former."""
-    embedded = Embedded.of(model, examples, memory)
-    hubs = [bank.hubness(model, embedded.videos, _ids(examples))] if bank else []
-    t2v, v2t, *normalized = _rank(embedded, examples, hubs)
-    return normalized[0] if bank else t2v, v2t
+def held_out_ranks(model: Model, examples: Examples, memory: Memory) -> tuple[Tensor, ...]:
+    """Text-to-video and video-to-text ranks, with every caption as a query."""
+    return _rank(Embedded.of(model, examples, memory), examples, [])
 
 
 def neighbours_bank(model: Model, training: Examples, validation: Examples | None, memory: Memory) -> Bank | None:

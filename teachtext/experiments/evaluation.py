@@ -9,7 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from teachtext.base.errors import InputError, MissingFeaturesError, StorageError
+from teachtext.base.code_hash import code_hash
+from teachtext.base.errors import InputError, LeakError, MissingFeaturesError
 from teachtext.base.files import user_path
 from teachtext.batches.loader import Examples, Loader
 from teachtext.batches.overlaps import Overlaps
@@ -23,7 +24,7 @@ from teachtext.experiments.published import published
 from teachtext.experiments.runs import RESTORE, Run
 from teachtext.experiments.score_files import About, read_scores, save_scores
 from teachtext.experiments.stand_ins import stand_ins
-from teachtext.models import ZERO_SHOT
+from teachtext.models import MODELS, ZERO_SHOT
 from teachtext.models.features import Features
 from teachtext.retriever import Retriever
 from teachtext.store.cache import Cache
@@ -35,6 +36,12 @@ LARGEST_COSINE = 1.5  # With room for a learned correction.
 
 
 def retriever_of(run: Run, cache: Cache, memory: Memory) -> Retriever:
+    model = run.architecture.model
+    if "model" in run.code and run.code["model"] != code_hash(MODELS.stored(model)):
+        log.warning(
+            f"The code of {model} has changed since {run.name} was trained, and its weights now run in the new code. "
+            "If the change alters what it computes, train it again under another --name."
+        )
     return Retriever.open(run.folder, run.architecture, cache, memory, run=run.name, owner=run.identity, remedy=RESTORE)
 
 
@@ -164,10 +171,11 @@ class Evaluator:
 
     def run(self, run: Run, qb_norm: bool = True) -> Evaluation:
         """With the run's QB-Norm, if it has one and `qb_norm` is left on."""
-        seen = run.seen()
-        if run.snapshot != self.dataset.snapshot and seen.trained:
-            with suppress(FileNotFoundError, StorageError):  # A run outlives its dataset.
-                seen = seen.with_copies(self.datasets.load(run.dataset, run.snapshot), self.dataset)
+        if run.trains_on_val and self.split == "val" and run.dataset == self.dataset.name:
+            raise LeakError(
+                f"{run.name!r} was trained with --train-on-val, so it has seen that split. Use --split test."
+            )
+        seen = run.seen().in_dataset(self.dataset, self.datasets)
         refuse_leak(f"The run {run.name!r}", seen, self.dataset, self.split)
         retriever = retriever_of(run, self.cache, self.memory)
         # The bank holds the training captions, which must not normalise themselves.

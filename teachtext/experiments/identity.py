@@ -1,4 +1,4 @@
-"""What makes two runs the same: the values that they use, their features, their teachers and their data.
+"""What makes two runs the same: the values that they use, their features, other runs, data and the user's code.
 
 Stored runs are compared by what today's code makes of their options. So an option that a run ignores, or one that
 was added after it was trained, changes nothing.
@@ -45,10 +45,13 @@ def stored_differences(first: Run, second: Run) -> list[str]:
 
 def _traits(run: Run, options: dict[str, Any]) -> dict[str, Any]:
     inputs = run.architecture.inputs
+    others = {"--also": sorted(run.also), "--init": list(run.init.values())}
     return {
         **{flag(name): list(value) if isinstance(value, tuple) else value for name, value in options.items()},
         "--text": [text.spec.key for text in inputs.texts],
         "--experts": [expert.spec.key for expert in inputs.experts],
         "--teachers": sorted(run.teachers.values()),
         "the dataset's videos or captions": run.data,
+        **{name: value for name, value in others.items() if value},
+        **{f"the code of {flag(chooser)}": hashed for chooser, hashed in run.code.items()},
     }

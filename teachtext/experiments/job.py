@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,15 +13,18 @@ import torch
 from teachtext.base.devices import choose_device, explain_gpu_memory
 from teachtext.base.errors import InputError, StorageError, TeachTextError
 from teachtext.base.files import SAVE_SECONDS, text_key, visible
+from teachtext.batches.inputs import Inputs
 from teachtext.batches.loader import Examples, Loader
 from teachtext.batches.tensors import ALWAYS_FITS, Memory
 from teachtext.datasets.catalog import Catalog
 from teachtext.evaluate.held_out import neighbours_bank, qb_norm_bank
 from teachtext.evaluate.metrics import SMALLEST_GALLERY
+from teachtext.experiments.curves import curves
 from teachtext.experiments.evaluation import retriever_of
 from teachtext.experiments.identity import config_of
 from teachtext.experiments.runs import Run, Runs
 from teachtext.experiments.splits import Splits
+from teachtext.experiments.stand_ins import further_imports
 from teachtext.models import MODELS
 from teachtext.models.base import Model
 from teachtext.models.embedded import Embedded
@@ -42,13 +46,20 @@ NFS_SECONDS = 90  # NFS may hide a file that another node has written for up to 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingJob:
-    """Call it once its teachers have finished. When `stopping()` is true, it saves its state and returns."""
+    """Call it once its `sources` have finished. When `stopping()` is true, it saves its state and returns."""
 
     run: Run
     teachers: tuple[Run, ...]
     datasets: Catalog
     runs: Runs
     cache: Cache
+    start: Run | None = None
+    tensorboard: Path | None = None
+
+    @property
+    def sources(self) -> tuple[Run, ...]:
+        """The runs that it learns from."""
+        return (*self.teachers, self.start) if self.start else self.teachers
 
     def __call__(self, device: str, stopping: Callable[[], bool]) -> None:
         memory = Memory(choose_device(device), self.runs.root.parent)
@@ -58,11 +69,11 @@ class TrainingJob:
 
     def _train(self, memory: Memory, stopping: Callable[[], bool]) -> None:
         run, config = self.run, config_of(self.run)
-        splits = Splits(self.datasets.load(run.dataset, run.snapshot))
+        splits = Splits.of(run, self.datasets)
         seen = splits.seen(run, self.cache)
-        for teacher in self.teachers:
-            wait_until_finished(teacher)
-            seen |= teacher.seen()
+        for source in self.sources:
+            wait_until_finished(source)
+            seen |= source.seen()
         history: dict[str, Any] = {"best_epoch": None, "epochs": []}
         if not run.reads_captions:
             self.runs.begin(run, seen)
@@ -84,27 +95,39 @@ class TrainingJob:
             if doubtful:
                 log.info("It keeps %d that rank badly, as their clips' best: see %s", len(doubtful), run.doubtful_path)
         if model.learns:
-            model.start(examples, self.cache)
+            self._initialise(model, examples, memory)
             if not (history := self._steps(Step(model, examples, teachers, config), validation, memory, stopping)):
                 return
         if not run.finished:
             self._finish(model, history, examples if config.training.qb_norm else None, validation, memory)
         run.discard_state()
 
+    def _initialise(self, model: Model, examples: Examples, memory: Memory) -> None:
+        """Another run's weights come with its statistics of the data, and compete with the epochs."""
+        if self.start:
+            on_cpu = replace(memory, device=torch.device("cpu"))
+            model.load_state_dict(retriever_of(self.start, self.cache, on_cpu).model.state_dict())
+            model.starts_trained = True
+        else:
+            model.start(examples, self.cache)
+
     def _steps(self, step: Step, validation: Examples | None, memory: Memory, stopping: Callable[[], bool]) -> dict:
         """Go on from the saved state, and leave the model at its best epoch. Returns the history, unless stopped."""
         run, progress = self.run, load_state(self.run.state_path, step)
         next_save = time.monotonic() + SAVE_SECONDS
-        for _ in loop.train(run.name, step, progress, validation, memory):
-            stop = stopping()
-            if stop or time.monotonic() >= next_save:
-                if run.finished:  # Another job has trained the same run.
-                    break
-                save_state(run.state_path, step, progress)
-                run.save_history({"best_epoch": progress.best_epoch, "epochs": progress.history}, finished=False)
-                next_save = time.monotonic() + SAVE_SECONDS
-                if stop:
-                    return {}
+        with curves(self.tensorboard, run.name) as write_curves:
+            for _ in loop.train(run.name, step, progress, validation, memory):
+                write_curves(progress.history)
+                stop = stopping()
+                if stop or time.monotonic() >= next_save:
+                    if run.finished:  # Another job has trained the same run.
+                        break
+                    save_state(run.state_path, step, progress)
+                    run.save_history({"best_epoch": progress.best_epoch, "epochs": progress.history}, finished=False)
+                    next_save = time.monotonic() + SAVE_SECONDS
+                    if stop:
+                        return {}
+            write_curves(progress.history)
         if progress.best_weights:
             step.model.load_state_dict(progress.best_weights)
         kept = progress.epochs if progress.best_epoch is None else progress.best_epoch
@@ -137,13 +160,15 @@ class TrainingJob:
         return needed
 
     def _examples(self, splits: Splits, memory: Memory) -> tuple[Examples, Examples | None]:
-        loader = Loader(self.cache, self.run.architecture.inputs, memory, self.run.dataset)
+        loader = self._loader(self.run.architecture.inputs, memory)
         examples, _ = loader.examples(splits.training, "training")
         if examples is None or len(examples.gallery.clips) < 2:
             raise InputError(
                 f"Fewer than two training videos have this model's experts. See: teachtext status {self.run.dataset}"
             )
         _log_cut_rows(loader, examples)
+        if splits.on_val:
+            return examples, None
         validation, _ = loader.examples(splits.validation, "validation")
         if validation is None or len(validation.gallery.clips) < 2:
             log.info("There are fewer than two validation videos, so the last epoch is kept.")
@@ -152,10 +177,14 @@ class TrainingJob:
             log.info("There are only %d validation videos, so any model's validation scores are high.", count)
         return examples, validation
 
+    def _loader(self, inputs: Inputs, memory: Memory, teacher: str | None = None) -> Loader:
+        further = further_imports(inputs, list(self.run.also), self.datasets, self.cache)
+        return Loader(self.cache, inputs, memory, self.run.dataset, teacher, further=further)
+
     def _embedded(self, teacher: Run, student: Examples, memory: Memory) -> Embedded:
         """Its features are read once and its weights then rest, so only its embeddings stay on a GPU."""
         retriever, clips = retriever_of(teacher, self.cache, replace(memory, resident=False)), student.gallery.clips
-        loader = retriever.loader(self.run.dataset)
+        loader = self._loader(teacher.architecture.inputs, retriever.memory, teacher.name)
         # Its weights take the room that is kept for the student's.
         weights = sum(weight.nbytes for weight in retriever.model.parameters())
         room = replace(memory, reserved=max(memory.reserved - weights, 0))

@@ -9,38 +9,44 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from teachtext.base.code_hash import code_hash
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import digest, visible
-from teachtext.base.options import flag, settable
-from teachtext.datasets.catalog import Pins
+from teachtext.base.options import checked, flag, settable
+from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.experiments.identity import differences, traits
-from teachtext.experiments.leaks import Seen, refuse_leak
+from teachtext.experiments.leaks import refuse_leak
 from teachtext.experiments.recipes import papers_name, recipe_named
 from teachtext.experiments.requests import Request
 from teachtext.experiments.runs import Run, Runs
 from teachtext.experiments.splits import Splits
+from teachtext.experiments.stand_ins import further_imports, refuse_shared_ids
+from teachtext.experiments.starts import check_fit, continuing
 from teachtext.models import DEFAULTS, MODELS, ZERO_SHOT
 from teachtext.models.architecture import Architecture
 from teachtext.models.features import Features
 from teachtext.store.cache import Cache
-from teachtext.train.components import option_classes
+from teachtext.train.components import COMPONENTS, option_classes
 from teachtext.train.config import Config, Teaching, with_schedule
 
 log = logging.getLogger(__name__)
 
 
 class Planner:
-    """`planned` holds each run by name with its teachers, and lists teachers before their students."""
+    """`planned` holds each run by name with its teachers, and lists teachers before their students.
 
-    def __init__(self, dataset: Dataset, pins: Pins, cache: Cache, runs: Runs) -> None:
-        self.dataset, self.cache, self.runs, self.splits = dataset, cache, runs, Splits(dataset)
-        self.features = Features(dataset.name, pins, cache, self.splits.training)
+    `starts` has the run whose weights each starts from, if it has one.
+    """
+
+    def __init__(self, dataset: Dataset, datasets: Catalog, cache: Cache, runs: Runs) -> None:
+        self.dataset, self.datasets, self.cache, self.runs = dataset, datasets, cache, runs
+        self._splits = functools.cache(self._new_splits)
+        self.features = Features(dataset.name, datasets.pins(dataset.name), cache, self._splits((), False).training)
+        self.starts: dict[str, Run] = {}
         self.planned: dict[str, tuple[Run, list[Run]]] = {}
         self._requested: set[str] = set()
         self._note = functools.cache(log.warning)  # Says each thing once, however many seeds there are.
-        if copies := len(dataset.clips("train")) - len(dataset.training_clips()):
-            log.warning("%d training videos are left out, being identical to validation or test videos.", copies)
 
     def add(self, request: Request) -> Run:
         """Plan a run. It may be taught by one that was added earlier."""
@@ -48,10 +54,28 @@ class Planner:
             raise InputError(f"Two runs have the name {request.name!r}. Give each its own.")
         self._requested.add(request.name)
         given, request = request, self._with_begun_pairs(self._with_recipe(request))
+        start = self._start(request)
+        request = continuing(request, start) if start else request
         run, config = self._run(request)
         self._check_given(given, run, config)
+        if start:
+            check_fit(run.architecture, start)
+            self._refuse_leak(f"The run {start.name!r} of --init", start, run)
+            self.starts[run.name], run = start, replace(run, init={start.name: start.identity})
         teachers = [] if request.teachers is None else self._teachers(request, run, config)
         return self._record(run, teachers)
+
+    def _start(self, request: Request) -> Run | None:
+        if request.init is None:
+            return None
+        seed = checked("seed", request.options.get("seed", 0), int)
+        return self._named_run(request.init, request.name, seed) or self.runs.finished(request.init)
+
+    def _new_splits(self, also: tuple[str, ...], on_val: bool) -> Splits:
+        others = tuple(map(self.datasets.load, also))
+        if empty := [other.name for other in others if not other.clips("train")]:
+            raise InputError(f"{empty[0]!r} has no captioned video in its train split. Leave it out of --also.")
+        return Splits(self.dataset, others, on_val)
 
     def _with_recipe(self, request: Request) -> Request:
         """The recipe fills in what was not given. Where the dataset lacks the paper's features, its own stand in."""
@@ -105,25 +129,44 @@ class Planner:
         model = request.options.get("model") or _default_model(features)
         config = Config.of({**request.options, "model": model}, student=request.teachers is not None)
         reads_captions = config.model.learns or config.training.qb_norm
-        if reads_captions and len(self.splits.training) < 2:
+        if request.also and not config.model.learns:
+            raise InputError(f"{model} has no weights to train. Leave out --also.")
+        also = tuple(sorted(set(request.also) - {dataset}))
+        splits = self._splits(also, config.model.learns and config.training.train_on_val)
+        if splits.on_val and config.training.qb_norm and config.training.hubs == "qb-norm":
+            raise InputError("QB-Norm chooses its β on validation data, which --train-on-val uses up. Leave it out.")
+        if splits.withheld:
+            self._note(
+                "%d training videos are left out, being identical to validation or test videos.", splits.withheld
+            )
+        if reads_captions and len(splits.training) < 2:
             raise InputError(
                 f"Training needs at least two captioned videos in the train split, and {dataset!r} has "
-                f"{len(self.splits.training)}. Run: teachtext extract {dataset} --captions FILE"
+                f"{len(splits.training)}. Run: teachtext extract {dataset} --captions FILE"
             )
         architecture = Architecture.of(model, features, config.model_options)
         config = replace(config, model_options=architecture.typed_options())  # With those that it derived.
         failed = frozenset(key for expert in architecture.inputs.experts for key in features.open(expert.spec).failed)
+        data = splits.digest(failed) if reads_captions else dataset
+        if further := further_imports(architecture.inputs, also, self.datasets, self.cache):
+            refuse_shared_ids(architecture.inputs, [self.dataset, *splits.also], self.datasets, self.cache)
+            names = ", ".join(name for name, _ in further)
+            self._note("Each dataset has its own import of %s. They must be from the same encoders.", names)
+            data = digest([data, [spec.key for specs in further.values() for spec in specs]])
+        own = {chooser: name for chooser, name in config.names.items() if name not in COMPONENTS[chooser].built_in}
         run = Run(
             folder=self.runs.folder(request.name),
             dataset=dataset,
             snapshot=self.dataset.snapshot,
             architecture=architecture,
             options=config.used(architecture.inputs),
-            data=self.splits.digest(failed) if reads_captions else dataset,
+            data=data,
             teachers={},
             identity="",
             series="",
             recipe=request.recipe,
+            also={other.name: other.snapshot for other in splits.also},
+            code={chooser: code_hash(COMPONENTS[chooser].stored(name)) for chooser, name in own.items()},
         )
         return run, config
 
@@ -164,12 +207,15 @@ class Planner:
     def _series(self, run: Run, teachers: list[Run]) -> str:
         """That of a stored run which differs only in the seeds, whichever release trained it; or else a new one."""
         ours = sorted(teacher.series for teacher in teachers)
+        start = [self.starts[run.name].series] if run.init else []
         series_of = {other.identity: other.series for other in self._stored}
         for other in self._stored:
             theirs = sorted(series_of.get(identity, "") for identity in other.teachers.values())
-            if other.data == run.data and theirs == ours and set(differences(run, other)) <= {"--seed", "--teachers"}:
+            its_start = [series_of.get(identity, "") for identity in other.init.values()]
+            same_sources = other.data == run.data and theirs == ours and its_start == start
+            if same_sources and set(differences(run, other)) <= {"--seed", "--teachers", "--init"}:
                 return other.series
-        return digest({**traits(run), "--seed": None, "--teachers": ours})
+        return digest({**traits(run), "--seed": None, "--teachers": ours} | ({"--init": start} if start else {}))
 
     def _teachers(self, request: Request, student: Run, config: Config) -> list[Run]:
         if not config.model.learns:
@@ -179,7 +225,9 @@ class Planner:
         names = request.teachers or self._default_teachers(config)
         if not names:
             raise InputError(f"{self.dataset.name!r} has no text embedding to teach through. Name runs as --teachers.")
-        named = {name: self._named_run(name, student) if request.teachers else None for name in names}
+        named = {
+            name: self._named_run(name, student.name, student.seed) if request.teachers else None for name in names
+        }
         shaped = request.teacher_model or request.teacher_experts
         if shaped and all(named[name] or name == ZERO_SHOT for name in names):
             raise InputError(
@@ -188,8 +236,7 @@ class Planner:
             )
         teachers = [run or self._own_teacher(name, request, config) for name, run in named.items()]
         for teacher in teachers:
-            for split in ("test", "val"):
-                refuse_leak(f"The teacher {teacher.name!r}", self._seen(teacher), self.dataset, split)
+            self._refuse_leak(f"The teacher {teacher.name!r}", teacher, student)
         # In the order of their identities, so that the order in which they were typed changes no rounding.
         distinct = {teacher.identity: teacher for teacher in teachers}
         return [distinct[identity] for identity in sorted(distinct)]
@@ -200,14 +247,19 @@ class Planner:
             return [*self.features.all_texts, ZERO_SHOT]
         return self.features.all_texts
 
-    def _seen(self, run: Run) -> Seen:
-        # The teachers of a run that is only planned were checked with it.
-        return run.seen() if run.finished else self.splits.seen(run, self.cache)
+    def _refuse_leak(self, subject: str, source: Run, run: Run) -> None:
+        """A teacher, or a run to start from, must not have seen what `run` holds out."""
+        if source.finished:
+            seen = source.seen().in_dataset(self.dataset, self.datasets)
+        else:  # Its own teachers and start were checked with it.
+            seen = self._splits(tuple(sorted(source.also)), source.trains_on_val).seen(source, self.cache)
+        for split in ("test",) if run.trains_on_val else ("test", "val"):
+            refuse_leak(subject, seen, self.dataset, split)
 
-    def _named_run(self, name: str, student: Run) -> Run | None:
-        """The run of that name or, if the name was trained with --seeds, the one with the student's seed."""
-        for candidate in (name, f"{name}-seed{student.seed}"):
-            if candidate == student.name:
+    def _named_run(self, name: str, asker: str, seed: int) -> Run | None:
+        """The run of that name or, if the name was trained with --seeds, the one with this seed."""
+        for candidate in (name, f"{name}-seed{seed}"):
+            if candidate == asker:
                 continue
             if candidate in self.planned:
                 return self.planned[candidate][0]
@@ -252,9 +304,11 @@ class Planner:
         if model == config.names["model"]:
             options, features = student.options, self.features.choose(student.texts, experts)
         else:
-            options, features = {"seed": config.training.seed}, self.features.choose([], experts)
+            options = {"seed": config.training.seed, "train_on_val": config.training.train_on_val}
+            features = self.features.choose([], experts)
         texts = MODELS.stored(model).teacher_texts(features, text) or [text]
-        return Request(name="teacher", options={**options, "model": model}, texts=texts, experts=experts)
+        also = student.also if MODELS.stored(model).learns else []
+        return Request(name="teacher", options={**options, "model": model}, texts=texts, experts=experts, also=also)
 
     @functools.cached_property
     def _stored(self) -> list[Run]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from teachtext.base.errors import some
 from teachtext.batches.inputs import Input
+from teachtext.datasets.benchmarks import benchmark_named
 from teachtext.experiments.recipes import Recipe, papers_name, published_figures, recipe_named
 from teachtext.experiments.runs import Run, Runs
 
@@ -19,7 +20,7 @@ def published(run: Run, benchmark: str | None, videos: int, queries: int) -> dic
     figures = published_figures(run.recipe, bool(run.options.get("denoise")), benchmark, videos, queries)
     if not figures:
         return None
-    if differences := _differences(run, recipe_named(run.recipe)):
+    if differences := _differences(run, recipe_named(run.recipe), benchmark):
         log.warning(
             "The published figures of %s are not shown beside %s, since the paper has %s.",
             *(run.recipe, run.name, " and ".join(differences)),
@@ -28,7 +29,7 @@ def published(run: Run, benchmark: str | None, videos: int, queries: int) -> dic
     return {"recipe": run.recipe, "t2v": figures}
 
 
-def _differences(run: Run, recipe: Recipe) -> list[str]:
+def _differences(run: Run, recipe: Recipe, benchmark: str | None) -> list[str]:
     inputs, differences = run.architecture.inputs, []
     if run.architecture.model != recipe.options["model"]:
         differences.append(f"the model {recipe.options['model']}")
@@ -40,6 +41,10 @@ def _differences(run: Run, recipe: Recipe) -> list[str]:
         differences.append("{frames} frames of {location} with {frozen} frozen blocks".format(**recipe.backbone))
     if not _has_teachers(run, recipe.teachers or []):
         differences.append(f"teachers that read {some(recipe.teachers)}" if recipe.teachers else "no teachers")
+    if run.also or run.init:
+        differences.append("no other dataset or run to learn from")
+    if run.trains_on_val and benchmark and "val" in benchmark_named(benchmark).splits:
+        differences.append("a validation split that does not train")
     return differences
 
 

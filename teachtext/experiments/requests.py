@@ -28,6 +28,8 @@ class Request:
     teachers: list[str] | None = None
     teacher_experts: list[str] = field(default_factory=list)
     teacher_model: str | None = None
+    also: list[str] = field(default_factory=list)
+    init: str | None = None
 
     @classmethod
     def of(cls, name: Any, options: Mapping[str, Any], teacher_model: Any, recipe: Any, **features: Any) -> Self:

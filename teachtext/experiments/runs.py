@@ -54,6 +54,9 @@ class Run:
     identity: str  # Equal for runs that give the same model. Its students know it by this.
     series: str  # Equal for runs that differ only in their seeds and those of their teachers.
     recipe: str | None = None
+    also: dict[str, str] = field(default_factory=dict)  # The snapshot of each further dataset that trains it.
+    init: dict[str, str] = field(default_factory=dict)  # The identity of the run that it starts from, by its name.
+    code: dict[str, str] = field(default_factory=dict)  # A hash of each of the user's own components, by its option.
 
     def __post_init__(self) -> None:
         if not isinstance(self.options.get("seed"), int) or self.options.get("model") != self.architecture.model:
@@ -71,6 +74,15 @@ class Run:
     def reads_captions(self) -> bool:
         """Whether training and validation data shape the run. They shape one without weights through QB-Norm."""
         return MODELS.stored(self.architecture.model).learns or bool(self.options.get("qb_norm"))
+
+    @property
+    def trains_on_val(self) -> bool:
+        return bool(self.options.get("train_on_val"))
+
+    @property
+    def origins(self) -> frozenset[tuple[str, str]]:
+        """The name and the snapshot of each of its datasets."""
+        return frozenset({(self.dataset, self.snapshot), *self.also.items()})
 
     @property
     def weights_path(self) -> Path:
@@ -95,7 +107,8 @@ class Run:
     def seen(self) -> Seen:
         if not (path := self.folder / "videos.json").exists():
             raise StorageError(f"{path} is missing, so nothing says which videos trained this run. {RESTORE}")
-        return read_record(path, "run", Seen, RESTORE)
+        seen = read_record(path, "run", Seen, RESTORE)
+        return replace(seen, origins=seen.origins | self.origins)
 
     def history(self) -> History:
         try:
@@ -209,7 +222,7 @@ class Runs:
             with staged(run.folder, if_exists="keep") as temporary:
                 record = {name: value for name, value in asdict(run).items() if name != "folder"}
                 write_record(temporary / "run.json", "run", record, indent=2)
-                keys = {"trained": sorted(seen.trained), "selected": sorted(seen.selected)}
+                keys = {name: sorted(values) for name, values in vars(seen).items()}
                 write_record(temporary / "videos.json", "run", keys)
         if self.read(run.name).identity != run.identity:
             raise InputError(f"Another job has just given the name {run.name!r} to another run. Choose another --name.")

@@ -19,6 +19,7 @@ COMPONENTS = {"model": MODELS, "loss": LOSSES, "distill_loss": DISTILL_LOSSES}  
 RESERVED = {
     *COMPONENTS,
     *("dataset", "name", "text", "experts", "recipe", "seeds", "teachers", "teacher_model", "teacher_experts"),
+    *("also", "init", "tensorboard"),
     *("device", "precision", "workers", "scheduler", "slurm", "runs", "vary"),
     *("workspace", "cache", "plugin", "config", "json", "format", "help"),
 }

@@ -31,6 +31,13 @@ class Training:
     keep_best: bool = option(True, "Keep the epoch that is best on validation data, and not the last.")
     qb_norm: bool = option(True, "Lower hubs by a bank of training captions. Giving it implies --hubs qb-norm.")
     hubs: Literal["neighbours", "qb-norm"] = option("neighbours", "How hubs are lowered.")
+    train_on_val: bool = option(False, "Train on the validation split too, tune nothing, and keep the last epoch.")
+
+    def unused(self) -> dict[str, str]:
+        unused = {"keep_best": "with --train-on-val"} if self.train_on_val else {"train_on_val": "when it is off"}
+        if self.schedule != "decay":
+            unused["rate_decay"] = f"with --schedule {self.schedule}"
+        return unused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +105,7 @@ class Config:
         if not self.model.learns:
             names = self.values().keys() - {"model", "seed", "qb_norm", "hubs"}
             return unused | dict.fromkeys(names, f"with --model {self.names['model']}")
-        unused |= self.model_options.unused(inputs) | self.loss.unused()
-        if self.training.schedule != "decay":
-            unused["rate_decay"] = f"with --schedule {self.training.schedule}"
+        unused |= self.model_options.unused(inputs) | self.loss.unused() | self.training.unused()
         if not any(loss and loss.uses_scale for loss in (self.loss, self.distill_loss)):
             unused["scale"] = f"with --loss {self.names['loss']}"
         if self.teaching and self.distill_loss and not self.teaching.denoise:

@@ -42,6 +42,9 @@ class TrainOptions(ComputeOptions, total=False):
     text: Names
     experts: Names
     recipe: str
+    also: Names
+    init: str
+    tensorboard: Location
     model: "str | type[Model]"
     loss: "str | type[Loss]"
     seed: int
@@ -56,6 +59,7 @@ class TrainOptions(ComputeOptions, total=False):
     clip_norm: float
     keep_best: bool
     qb_norm: bool
+    train_on_val: bool
     hubs: Literal["neighbours", "qb-norm"]
     margin: float
     scale: float

@@ -15,6 +15,7 @@ from teachtext.base.results import EvaluationResult, RunSummary
 from teachtext.cluster.compute import Compute
 from teachtext.cluster.spread import spreader
 from teachtext.exchange.sources import ARRAY_FILES
+from teachtext.experiments.curves import require_tensorboard
 from teachtext.experiments.rank_files import refuse_other_file, write_ranks
 from teachtext.experiments.sweep import read_sweep
 from teachtext.models import ZERO_SHOT
@@ -39,8 +40,8 @@ class Experiments(Base):
     def train(self, dataset: str, *, name: str, seeds: int, **options: Unpack[TrainOptions]) -> list[RunSummary]: ...
     def train(self, dataset: str, *, name: str, seeds: int | None = None, **options: Any) -> Any:
         """Train a run, or resume it, and return its summary; with `seeds`, a list of them."""
-        where = _compute(options)
-        summaries = self._train(dataset, _requests(name, seeds=seeds, **options), where)
+        where, tensorboard = _compute(options), options.pop("tensorboard", None)
+        summaries = self._train(dataset, _requests(name, seeds=seeds, **options), where, tensorboard)
         return summaries[0] if seeds is None else summaries
 
     @overload
@@ -57,7 +58,12 @@ class Experiments(Base):
         return self.train(dataset, name=name, seeds=seeds, **options)
 
     def sweep(
-        self, file: Location, *, dataset: str | None = None, **compute: Unpack[ComputeOptions]
+        self,
+        file: Location,
+        *,
+        dataset: str | None = None,
+        tensorboard: Location | None = None,
+        **compute: Unpack[ComputeOptions],
     ) -> list[RunSummary]:
         """Train the runs of a sweep file that are not finished yet, and return the summaries of all."""
         others = dict(compute)
@@ -69,7 +75,7 @@ class Experiments(Base):
             raise InputError(f'{file} names no dataset. Add dataset = "NAME" at its top, or pass --dataset.')
         try:
             requests = [request for name, options in runs for request in _requests(name, **options)]
-            return self._train(dataset, requests, where)
+            return self._train(dataset, requests, where, tensorboard)
         except InputError as error:
             raise InputError(f"In {file}: {error}") from error
 
@@ -122,14 +128,21 @@ class Experiments(Base):
             write_ranks(file, way, evaluations, top)
         return cast(list[EvaluationResult], results)
 
-    def _train(self, dataset: str, requests: "list[Request]", where: Compute) -> list[RunSummary]:
+    def _train(
+        self, dataset: str, requests: "list[Request]", where: Compute, tensorboard: Location | None
+    ) -> list[RunSummary]:
         from teachtext.experiments.schedule import train_all
 
-        data = self._load(dataset)
+        if tensorboard:
+            require_tensorboard()
+        data, folder = self._load(dataset), user_path(tensorboard) if tensorboard else None
+        for name in {name for request in requests for name in request.also}:
+            self._load(name)  # Refuses one that is not ready.
         self.cache.register(self.path)
         remember(self.path, [name for request in requests for name in request.components])
         with spreader(where, self.path) as spread:
-            return [run.summary() for run in train_all(requests, data, self.datasets, self.cache, self.runs, spread)]
+            runs = train_all(requests, data, self.datasets, self.cache, self.runs, spread, folder)
+        return [run.summary() for run in runs]
 
     def _run_names(self, runs: Sequence[Names]) -> list[str]:
         names = [seeded for given in runs for name in split_names(given) for seeded in self.runs.seeds(name)]
@@ -233,6 +246,8 @@ def _requests(
     teacher_experts: Names = None,
     teacher_model: Any = None,
     recipe: str | None = None,
+    also: Names = None,
+    init: str | None = None,
     seeds: int | None = None,
     **options: Any,
 ) -> "list[Request]":
@@ -247,5 +262,7 @@ def _requests(
         experts=feature_names(experts, "experts"),
         teachers=None if teachers is None else feature_names(teachers, "text"),
         teacher_experts=feature_names(teacher_experts, "experts"),
+        also=split_names(also),
+        init=None if init is None else checked("init", init, str),
     )
     return request.over_seeds(seeds)

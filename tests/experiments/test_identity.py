@@ -82,6 +82,7 @@ def test_editors_know_every_built_in_option():
         *ComputeOptions.__annotations__,
     }
     assert DistillOptions.__annotations__.keys() == {
+        *("also", "init", "tensorboard"),
         *owned,
         *settable(Training),
         *settable(Teaching),
