@@ -15,6 +15,7 @@ from torch import Tensor
 from teachtext.base.devices import choose_device
 from teachtext.base.errors import InputError, StorageError
 from teachtext.base.files import digest, read_record, text_key, user_path
+from teachtext.base.hub import bundle_folder
 from teachtext.base.plugins import allow
 from teachtext.batches.inputs import Input
 from teachtext.batches.loader import Loader, pack
@@ -77,9 +78,13 @@ class Retriever:
 
     @classmethod
     def load(cls, bundle: Location, *, device: str = "auto", plugins: Iterable[str] = ()) -> Self:
-        """The model of a bundle that `export` wrote. `plugins` names the modules of your own that it may import."""
+        """The model of a bundle that `export` wrote, by its path or as hf:ORG/NAME.
+
+        `plugins` names the modules of your own that it may import.
+        """
         allow([plugins] if isinstance(plugins, str) else plugins)
-        return cls.bundled(user_path(bundle), read_bundle(user_path(bundle))[0], choose_device(device))
+        folder = bundle_folder(bundle)
+        return cls.bundled(folder, read_bundle(folder)[0], choose_device(device))
 
     @classmethod
     def bundled(cls, folder: Path, record: BundleRecord, device: torch.device) -> Self:

@@ -8,7 +8,7 @@ import inspect
 import sys
 from collections.abc import Sequence
 from dataclasses import is_dataclass
-from functools import partial
+from functools import cached_property, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -52,6 +52,8 @@ class _Description:
             return self.of((value.func, value.args, value.keywords))
         if isinstance(value, property):
             return self.of(value.fget)
+        if isinstance(value, cached_property):
+            return self.of(value.func)
         if isinstance(value, FunctionType) and self._is_own(value.__globals__.get("__name__", "")):
             return self._function(value)
         if wrapped := inspect.getattr_static(value, "__wrapped__", None):

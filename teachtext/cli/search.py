@@ -89,7 +89,7 @@ def show_search(found: list[Any]) -> str:
 def search(workspace: "Workspace", dataset: str, query: str | None, queries: str | None, **options: Any) -> Any:
     """List the videos that match a sentence best, by what is seen, said and written in them.
 
-    DATASET may also be the path of a bundle that export wrote. Without QUERY, queries are read from a pipe.
+    DATASET may also be a bundle: its path, or hf:ORG/NAME. Without QUERY, queries are read from a pipe.
     """
     if [query, queries or None, options["like"]].count(None) < 2:
         raise click.UsageError("Give a QUERY or --queries or --like, not both.")

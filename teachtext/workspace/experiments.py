@@ -185,6 +185,8 @@ class Experiments(Base):
         scoring = scoring or Scoring()
         if scoring.truth and not files:
             raise InputError("--truth goes with a file of scores. Name one, or leave --truth out.")
+        if scoring.moments and files:
+            raise InputError(f"{files[0]} holds scores, and so gives no moments. Leave out it or --moments.")
         evaluations, evaluators = [], {}
         for given, run in runs.items():
             if given in files:

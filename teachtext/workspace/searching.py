@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack, overload
 from teachtext.base.devices import announce_device, choose_device, explain_gpu_memory
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import user_path
+from teachtext.base.hub import bundle_folder, is_hub_id
 from teachtext.base.results import Answer, BundleExport, FeatureExport, SearchResult, TranscriptExport
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import PICTURES, Options, checked_query
@@ -42,7 +43,7 @@ class SearchOptions(TypedDict, total=False):
 
 
 class Searching(Base):
-    """Wherever a method takes a `dataset` to search, the path of a bundle serves too."""
+    """Wherever a method takes a `dataset` to search, a bundle's path or hf:ORG/NAME serves too."""
 
     _last_library: "tuple[tuple, Library] | None" = None
 
@@ -160,9 +161,13 @@ class Searching(Base):
             raise InputError(f"--dataset goes with a run, and {name!r} is a dataset. Leave --dataset out.")
         sentences = None if queries is None else _checked(queries)
         library = self._dataset_library(dataset or (run.dataset if run else name), device)
+        from teachtext.experiments.model_card import write_model_card
         from teachtext.search.bundle import write_bundle
 
-        return write_bundle(target, library, library.tidy_searcher(run.name if run else None), sentences, offline)
+        searcher = library.tidy_searcher(run.name if run else None)
+        exported = write_bundle(target, library, searcher, sentences, offline)
+        write_model_card(target, searcher.retriever.architecture, run, exported)
+        return exported
 
     def _library(self, dataset: Location, device: str, run: str | None) -> "Library":
         bundle = self._bundle(dataset)
@@ -189,6 +194,8 @@ class Searching(Base):
 
     def _bundle(self, dataset: Location) -> Path | None:
         """The bundle that is meant, if one is. A dataset's name wins over a folder of the same name."""
+        if is_hub_id(dataset):
+            return bundle_folder(dataset)
         is_path = not isinstance(dataset, str) or "/" in dataset
         if not is_path and dataset in self.datasets.names():
             return None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
 from teachtext.base.files import digest, user_path
+from teachtext.base.hub import is_hub_id
 from teachtext.base.plugins import allowed
 from teachtext.datasets.video_folders import real_path
 from teachtext.store.cache import segment_paths
@@ -83,7 +84,7 @@ class Serving(Searching):
             made_by_serve = (self.datasets.root / dataset / SERVED).exists()
             if not (made_by_serve and dataset_for(real_path(path), self.datasets) == dataset):
                 return None
-        if (path / "bundle.json").is_file():
+        if is_hub_id(dataset) or (path / "bundle.json").is_file():
             return None
         if path.is_dir():
             return real_path(path)

@@ -79,10 +79,12 @@ def test_editors_know_every_built_in_option():
         "teachers",
         "teacher_model",
         "teacher_experts",
+        "also",
+        "init",
+        "tensorboard",
         *ComputeOptions.__annotations__,
     }
     assert DistillOptions.__annotations__.keys() == {
-        *("also", "init", "tensorboard"),
         *owned,
         *settable(Training),
         *settable(Teaching),
