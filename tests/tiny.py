@@ -59,6 +59,14 @@ def tiny_clip(folder, **sizes):
     return save(folder, transformers.CLIPModel, config, tokenizer("$A <s>"), pictures)
 
 
+def tiny_videoprism(folder):
+    depths = {"num_spatial_layers": 1, "num_temporal_layers": 1, "num_auxiliary_layers": 1}
+    sizes = {name: size for name, size in LAYERS.items() if name != "num_hidden_layers"}
+    video = {**sizes, **depths, "image_size": 32, "tubelet_size": [1, 8, 8]}
+    config = transformers.VideoPrismConfig(text_config={**LAYERS, **TOKEN_IDS}, vision_config=video)
+    return save(folder, transformers.VideoPrismClipModel, config, tokenizer())
+
+
 def tiny_resnet(folder):
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])
     pictures = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 32}, crop_pct=0.875)

@@ -64,8 +64,8 @@ class Checkpoint:
             raise EncoderError(f"{path} is not valid JSON ({error}). Save or download the model again.") from error
 
 
-def pin(location: str, fingerprints: Path) -> Checkpoint:
-    """Pin a local folder as it is now, or download and pin the latest revision of a Hub model."""
+def pin(location: str, fingerprints: Path, revision: str | None = None) -> Checkpoint:
+    """Pin a local folder as it is now, or download and pin a revision of a Hub model, by default the latest."""
     local = user_path(location)
     if local.is_dir():
         files = _model_files(local, location)
@@ -73,7 +73,7 @@ def pin(location: str, fingerprints: Path) -> Checkpoint:
     if location.startswith(("/", ".", "~")):
         raise EncoderError(f"There is no folder {location}. Give a folder made by save_pretrained, or ORG/MODEL.")
     try:
-        folder = _download(location, None, [*SETTINGS, SAFE_WEIGHTS])
+        folder = _download(location, revision, [*SETTINGS, SAFE_WEIGHTS])
         if not any(folder.glob(SAFE_WEIGHTS)):
             _download(location, folder.name, [TORCH_WEIGHTS])
     except Exception as error:

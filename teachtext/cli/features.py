@@ -28,8 +28,10 @@ def _exit_status(result: dict[str, Any]) -> int:
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
 @list_option("--experts", "Video encoders to add, such as siglip2 (default), so400m, siglip-tokens, hf:ORG/MODEL.")
 @list_option("--text", "Text encoders to add, such as gpt2, roberta, w2v:FILE, hf:ORG/MODEL.")
-@click.option(
-    "--frames", metavar="auto|N", help="auto (default): 8, or one a scene if long. N: that many, or one every 5 s."
+@list_option(
+    "--frames",
+    "auto (default): 8, or one a scene if long. N: that many, or one every 5 s. EXPERT=N: for that expert alone.",
+    metavar="auto|N|EXPERT=N",
 )
 @click.option("--frozen-blocks", type=int, help="Blocks below cached tokens (default: all but the last two).")
 @list_option("--drop", "Encoders to remove from the dataset. Their features stay cached until a prune.")

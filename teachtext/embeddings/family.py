@@ -20,6 +20,8 @@ from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
 DEFAULT_FRAMES = 8
+# Hub models whose main branch has no weights for transformers, each with a commit that has them.
+REVISIONS = {"google/videoprism-lvt-base-f16r288": "fb6de9f0eb7bc285be86bdca1cf7daa3e3ef51ff"}  # Its refs/pr/2.
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class CheckpointFamily(Family):
     @classmethod
     def from_location(cls, location: str, context: Context) -> Spec:
         """Pin a checkpoint, for this family or else for one with the same prefix that runs its type of model."""
-        checkpoint = pin(location, context.cache.fingerprints)
+        checkpoint = pin(location, context.cache.fingerprints, REVISIONS.get(location))
         model_type = checkpoint.config(context.cache.fingerprints).get("model_type")
         siblings = (family for family in cls.registry.installed() if family.prefixes.keys() & cls.prefixes.keys())
         other_types: set[str] = set()

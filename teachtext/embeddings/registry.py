@@ -19,6 +19,7 @@ EMBEDDINGS = Families(
         "words": "teachtext.embeddings.words:WordEncoder",
         "tower": "teachtext.embeddings.tower:TowerEncoder",
         "tower-tokens": "teachtext.embeddings.tower:TowerTokens",
+        "videoprism-tower": "teachtext.embeddings.tower:VideoPrismTower",
         "tuned": "teachtext.embeddings.tuned.family:TunedEncoder",
     },
 )

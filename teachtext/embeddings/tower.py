@@ -1,5 +1,7 @@
-"""The text towers of SigLIP and CLIP."""
+"""The text towers of SigLIP, CLIP and VideoPrism."""
 
+import re
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +15,7 @@ from teachtext.store.spec import Spec
 
 VALUE_BYTES = 2
 TOKENS_PER_WORD = 1.1
+PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 
 
 class TowerEncoder(TokenEncoder):
@@ -39,6 +42,23 @@ class TowerEncoder(TokenEncoder):
 
     def features(self, model: Any, tokens: Any, mask: Any) -> Any:
         return model.get_text_features(input_ids=tokens).pooler_output[:, None]
+
+
+class VideoPrismTower(TowerEncoder):
+    """One row per caption: that of a class token which follows the text, and sees none of the padding."""
+
+    model_types = ["videoprism"]
+    bfloat16_types = []
+    unused = ["video_model"]
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        # Google's own code gives the tower bare lower-case words and a full stop. transformers leaves that step out.
+        words = (PUNCTUATION.sub(" ", text).split() for text in texts)
+        return super().tokenize([" ".join(own) + "." for own in words])
+
+    def features(self, model: Any, tokens: Any, mask: Any) -> Any:
+        # Without a mask, the tower would not be causal.
+        return model.get_text_features(input_ids=tokens, attention_mask=mask).pooler_output[:, None]
 
 
 class TowerTokens(TowerEncoder):

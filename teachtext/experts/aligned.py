@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import PICTURE_TOKENS
@@ -27,6 +27,7 @@ class AlignedExpert(PictureExpert):
     model_types = TowerEncoder.model_types
     bfloat16_types = ["siglip"]
     unused = ["text_model"]
+    tower: ClassVar[type[TowerEncoder]] = TowerEncoder
 
     @classmethod
     def with_tower(
@@ -34,7 +35,7 @@ class AlignedExpert(PictureExpert):
     ) -> tuple[Spec, Spec | None]:
         if pinned_tower and pinned_tower.checkpoint == spec.checkpoint and not context.refresh:
             return spec, pinned_tower
-        return spec, TowerEncoder.make_spec(spec.checkpoint)
+        return spec, cls.tower.make_spec(spec.checkpoint)
 
     def features(self, model: Any, pixels: Any) -> Any:
         return model.get_image_features(pixel_values=pixels[:, 0]).pooler_output

@@ -17,6 +17,7 @@ EXPERTS = Families(
     built_in={
         "aligned": "teachtext.experts.aligned:AlignedExpert",
         "aligned-tokens": "teachtext.experts.aligned:PictureTokens",
+        "videoprism": "teachtext.experts.video_text:VideoPrismExpert",
         "picture": "teachtext.experts.vision:PictureExpert",
         "xclip": "teachtext.experts.vision:XClipExpert",
         "vjepa2": "teachtext.experts.vision:VJepaExpert",

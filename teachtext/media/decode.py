@@ -71,13 +71,13 @@ def decode(
 
 
 def _photo_samples(path: Path, requests: dict[int, FrameRequest]) -> Iterator[tuple[int, Sample]]:
-    """A photo is one frame. It shows no motion, so a request for clips gets nothing."""
-    if stills := {index: request for index, request in requests.items() if request.clip_length == 1}:
+    """A photo is one frame. It shows no motion, so a request for clips gets nothing, unless it takes still ones."""
+    if stills := {index: own for index, own in requests.items() if own.clip_length == 1 or own.still_clips}:
         from teachtext.media.photos import read_photo
 
         image = read_photo(path)
         for index, request in stills.items():
-            yield index, Sample(0.0, request.fit(image)[None], (0.0, 0.0))
+            yield index, Sample(0.0, np.stack([request.fit(image)] * request.clip_length), (0.0, 0.0))
 
 
 class _Frames:

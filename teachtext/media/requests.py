@@ -39,6 +39,8 @@ class FrameRequest:
     resample: int = 3  # Bicubic.
     clip_length: int = 1
     by_content: bool = False  # A long video gives a frame for each scene.
+    max_gap: float = MAX_SECONDS_BETWEEN_FRAMES  # A long video gives as many more frames as this takes.
+    still_clips: bool = False  # A photo gives a clip too, in which nothing moves.
     longest: int | None = None
     max_zoom: int | None = None  # A small picture is enlarged by no more than this factor.
 
@@ -48,7 +50,7 @@ class FrameRequest:
 
     def pick(self, times: np.ndarray, duration: float) -> np.ndarray:
         """Positions in the frames' sorted `times`: those on screen at the middles of equal spans of the video."""
-        count = max(self.frames, math.ceil(duration / MAX_SECONDS_BETWEEN_FRAMES))
+        count = max(self.frames, math.ceil(duration / self.max_gap))
         count = math.ceil(count / self.clip_length) * self.clip_length
         middles = (np.arange(count) + 0.5) * duration / count
         # The microsecond keeps rounding from moving a middle that falls exactly on a frame to the one before.

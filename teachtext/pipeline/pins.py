@@ -7,14 +7,13 @@ from teachtext.base.errors import InputError
 from teachtext.base.options import flag
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
-from teachtext.embeddings.family import DEFAULT_FRAMES, Context, Families
+from teachtext.embeddings.family import Context, Families
 from teachtext.embeddings.registry import EMBEDDINGS, feature_name
 from teachtext.experts.registry import EXPERTS
 from teachtext.pipeline.download import new_spec
+from teachtext.pipeline.frames import FrameChoice, Frames, can_go_by_content
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
-
-MAX_FRAMES = 1024
 
 
 def choose_pins(
@@ -24,18 +23,21 @@ def choose_pins(
     *,
     experts: Sequence[str],
     text: Sequence[str],
-    frames: int | str | None,
+    frames: Frames,
     refresh: bool,
     frozen_blocks: int | None = None,
 ) -> Pins:
     """Each family says how its pinned specs are brought up to date, and which text tower comes along."""
-    count, by_content = _frames(before, frames)
-    context = Context(cache, dataset, count, frozen_blocks, refresh, by_content)
+    choice = FrameChoice(frames, before)
+    context = Context(cache, dataset, frozen_blocks=frozen_blocks, refresh=refresh)
     pins = Pins({}, {})
     for name in dict.fromkeys([*before.experts, *experts]):
-        pins.experts[name], tower = _expert(name, name in experts, before, context)
+        count, by_content = choice.of(name)
+        own_context = replace(context, frames=count, by_content=by_content)
+        pins.experts[name], tower = _expert(name, name in experts, before, own_context)
         if tower:
             pins.text[name] = tower
+    choice.check_names(pins)
     if frozen_blocks is not None:
         _check_option_is_read("frozen_blocks", pins)
 
@@ -53,32 +55,13 @@ def choose_pins(
     return pins
 
 
-def _frames(before: Pins, frames: int | str | None) -> tuple[int, bool]:
-    """The frames from a short video, and whether a long one is covered by content. A dataset's experts agree."""
-    if frames is None:
-        pinned = [spec for spec in before.experts.values() if "frames" in spec.settings]
-        count = pinned[0].settings["frames"] if pinned else DEFAULT_FRAMES
-        chose_evenly = any(_can_go_by_content(spec) and "by_content" not in spec.settings for spec in pinned)
-        return count, count == DEFAULT_FRAMES and not chose_evenly
-    if frames == "auto":
-        return DEFAULT_FRAMES, True
-    if not (str(frames).isdecimal() and 1 <= int(frames) <= MAX_FRAMES):
-        raise InputError(f"--frames is {frames}. Use a number from 1 to {MAX_FRAMES}, or auto.")
-    return int(frames), False
-
-
-def _can_go_by_content(spec: Spec) -> bool:
-    family = EXPERTS.of(spec)
-    return "by_content" in (family.options if family else spec.settings)
-
-
 def _expert(name: str, typed: bool, before: Pins, context: Context) -> tuple[Spec, Spec | None]:
     """An expert's spec, and that of its text tower if it has one."""
     pinned = before.experts.get(name)
     spec = _updated(EXPERTS, name, pinned, typed, context) if pinned else new_spec("experts", name, context)
     if "frames" in spec.settings:
         settings = {**spec.settings, "frames": context.frames, "by_content": True}
-        if not (context.by_content and _can_go_by_content(spec)):
+        if not (context.by_content and can_go_by_content(spec)):
             del settings["by_content"]
         spec = replace(spec, settings=settings)
     family = EXPERTS.of(spec)

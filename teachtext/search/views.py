@@ -59,7 +59,11 @@ def scenes_of(timings: Sequence[Timing], modalities: Sequence[str]) -> tuple[Sce
     Frames mark the scenes where there are any; words and faces only where there is nothing else.
     """
     times, spans = NO_TIMES, None
-    for modality, timing in sorted(zip(modalities, timings, strict=True), key=lambda pair: pair[0] != "picture"):
+    experts = list(zip(modalities, timings, strict=True))
+    pictures = [expert for expert in experts if expert[0] == "picture"]
+    # Frames that were taken by content come first, and then those of the expert that took the most.
+    pictures.sort(key=lambda expert: (expert[1].spans is None, -len(expert[1].times)))
+    for modality, timing in [*pictures, *(expert for expert in experts if expert[0] != "picture")]:
         if len(timing.times) and spans is None and len(times) < (1 if modality in SPARSE_MODALITIES else 2):
             times, spans = timing
     if spans is not None:

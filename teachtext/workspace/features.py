@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Unpack, cast
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
@@ -28,6 +28,7 @@ from teachtext.experts.registry import DEFAULT_EXPERT, EXPERTS
 from teachtext.pipeline.disk import announce_disk
 from teachtext.pipeline.download import Download, download, new_spec
 from teachtext.pipeline.extract import announce_unimported, compute_missing, mark_unread, without_undecodable_past
+from teachtext.pipeline.frames import Frames
 from teachtext.pipeline.pending import PinChange
 from teachtext.pipeline.pins import choose_pins
 from teachtext.pipeline.plan import Plan
@@ -55,7 +56,7 @@ class Extracting(Base):
         annotations: Location | None = None,
         experts: Names = None,
         text: Names = None,
-        frames: int | Literal["auto"] | None = None,
+        frames: Frames = None,
         frozen_blocks: int | None = None,
         drop: Names = None,
         postpone: Names = None,
@@ -71,6 +72,7 @@ class Extracting(Base):
         `videos` adds one folder or a list of them to the dataset, or says where a known one has moved.
         `exclude` adds one pattern or a list of them to those that it leaves out, and `remove_exclude` takes some away.
         `captions` is a file, a list of files, or the files by split, as in {"train": "a.json", "test": "b.json"}.
+        `frames` is a number or "auto" for every expert, or those by expert, as in {"so400m": 2}.
         `postpone` names experts of the dataset whose work is left for a later call.
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
         """

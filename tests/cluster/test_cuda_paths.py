@@ -15,7 +15,7 @@ from tests.embeddings.agreement import assert_agree
 from tests.media.files import tones, write
 from tests.pretend_gpu import pretend_gpu
 
-PICTURES = ("siglip", "clip", "dinov2", "resnet", "xclip", "vjepa2")
+PICTURES = ("siglip", "clip", "dinov2", "resnet", "xclip", "vjepa2", "videoprism")
 SOUNDS = ("whisper", "ast", "clap")
 TEXTS = ("gpt2", "roberta", "openai_gpt", "sentences")
 TUNING = {"epochs": 2, "learning_rate": 0.01, "batch_size": 4}

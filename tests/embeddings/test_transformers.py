@@ -6,7 +6,7 @@ import transformers
 from teachtext.base.errors import EncoderError, InputError
 from teachtext.embeddings.causal import NODES_PER_TREE, prefix_trees
 from teachtext.embeddings.registry import load_text_encoder
-from teachtext.embeddings.tower import TowerEncoder
+from teachtext.embeddings.tower import TowerEncoder, VideoPrismTower
 from teachtext.store.cache import Cache
 from tests import tiny
 from tests.embeddings.agreement import (
@@ -78,6 +78,18 @@ def test_a_text_tower_equals_the_models_own(name, device, cache, tmp_path):
     assert_agree(np.concatenate(ours), torch.cat([model.get_text_features(input_ids=own).pooler_output for own in ids]))
 
 
+@on_each_device
+@pytest.mark.parametrize("name", ["tiny_videoprism", real("videoprism", large)])
+def test_the_videoprism_tower_equals_the_models_own_on_bare_words(name, device, cache, tmp_path):
+    spec = VideoPrismTower.make_spec(resolve_expert(request_for(name, tmp_path), 8, cache).checkpoint)
+    ours = load_text_encoder(spec, cache, device, PRECISION).encode(["A dog,runs!", "the  man's red ball...", ""])
+    tokenizer, model = own_pipeline(spec, cache)
+    bare = ["a dog runs.", "the man s red ball.", "."]
+    inputs = tokenizer(bare, padding="max_length", max_length=64, return_tensors="pt")
+    theirs = model.get_text_features(inputs.input_ids, inputs.attention_mask).pooler_output
+    assert_agree(np.concatenate(ours), theirs)
+
+
 @pytest.mark.pretrained
 def test_siglip2_gives_the_tokens_of_transformers_without_building_its_tokenizer(cache):
     spec = TowerEncoder.make_spec(resolve_expert("siglip2", 8, cache).checkpoint)
@@ -130,7 +142,7 @@ def test_a_sentence_checkpoint_with_other_steps_is_refused(options, cache, tmp_p
         encoder_of(tiny.tiny_sentences(tmp_path / "model", **options), cache)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "openai_gpt", "roberta", "sentences", "siglip", "clip"])
+@pytest.mark.parametrize("name", ["gpt2", "openai_gpt", "roberta", "sentences", "siglip", "clip", "videoprism"])
 def test_rows_do_not_depend_on_the_batch_even_for_empty_and_overlong_captions(name, cache, tmp_path):
     encoder = encoder_of(getattr(tiny, f"tiny_{name}")(tmp_path / "model"), cache)
     texts = [*CAPTIONS, "", "a red ball " * 400, CAPTIONS[0]]

@@ -40,6 +40,10 @@ def own_features(folder, clip):
     model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32).requires_grad_(False)
     if model.config.model_type == "vjepa2":
         return model.get_vision_features(vjepa2_pixels(folder, clip)).mean(dim=1)
+    if model.config.model_type == "videoprism":  # Its processor needs torchvision too.
+        size = (model.config.vision_config.image_size,) * 2
+        frames = np.stack([frame.resize(size, Image.Resampling.LANCZOS) for frame in clip])
+        return model.get_video_features(torch.from_numpy(frames).permute(0, 3, 1, 2)[None] / 255).pooler_output[0]
     pixels = transformers.AutoImageProcessor.from_pretrained(folder)(clip, return_tensors="pt").pixel_values
     if model.config.model_type == "xclip":
         return model.get_video_features(pixel_values=pixels).pooler_output
@@ -62,9 +66,9 @@ def vjepa2_pixels(folder, clip):
 @pytest.mark.parametrize(
     "name",
     [
-        *("tiny_siglip", "tiny_clip", "tiny_dinov2", "tiny_resnet", "tiny_xclip", "tiny_vjepa2"),
+        *("tiny_siglip", "tiny_clip", "tiny_dinov2", "tiny_resnet", "tiny_xclip", "tiny_vjepa2", "tiny_videoprism"),
         *(real("siglip"), real("siglip2"), real("dinov2"), real("resnet"), real("xclip")),
-        *(real("so400m", large), real("vjepa2", large)),
+        *(real("so400m", large), real("vjepa2", large), real("videoprism", large)),
     ],
 )
 def test_rows_equal_the_models_own_for_each_clip_alone(name, device, cache, tmp_path):
@@ -77,7 +81,7 @@ def test_rows_equal_the_models_own_for_each_clip_alone(name, device, cache, tmp_
     assert [own.times.tolist() for own in rows] == [[0], [1]]
 
 
-@pytest.mark.parametrize("name", ["siglip", "clip", "dinov2", "resnet", "xclip", "vjepa2"])
+@pytest.mark.parametrize("name", ["siglip", "clip", "dinov2", "resnet", "xclip", "vjepa2", "videoprism"])
 def test_rows_do_not_depend_on_the_batch(name, cache, tmp_path):
     expert = load_expert(resolve_expert(request_for(f"tiny_{name}", tmp_path), 8, cache), cache, "cpu", "float32")
     _, samples = clips_for(expert)
