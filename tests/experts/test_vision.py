@@ -108,3 +108,17 @@ def test_a_checkpoint_without_its_preprocessor_is_an_error(cache, tmp_path):
 def test_an_unknown_name_lists_the_known_ones(cache):
     with pytest.raises(InputError, match=r"siglip.*speech, ocr"):
         resolve_expert("sigilp", 8, cache)
+
+
+def test_videoprism_is_fetched_at_the_commit_that_has_weights_for_transformers(cache, monkeypatch):
+    asked = []
+
+    def offline(location, revision, **options):
+        asked.append(revision)
+        raise OSError("offline")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    for name in ("videoprism", "siglip2"):
+        with pytest.raises(EncoderError, match="Cannot download"):
+            resolve_expert(name, 8, cache)
+    assert asked == ["fb6de9f0eb7bc285be86bdca1cf7daa3e3ef51ff", None]
