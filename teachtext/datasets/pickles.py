@@ -76,7 +76,7 @@ ALLOWED: dict[str, Any] = {
 }
 
 
-def numpy_stand_ins() -> list[tuple[Any, str]]:
+def numpy_stand_ins() -> list[Any]:
     """What lets torch's restricted unpickler read NumPy arrays as safely, each with the name that it stands for."""
     names = [name for name in ALLOWED if name.startswith("numpy.")]
     stand_ins = [(ALLOWED[name], own) for name in names for own in (name, name.replace(".core.", "._core."))]

@@ -32,7 +32,7 @@ def read_tensors(path: Path) -> np.ndarray | dict[str, np.ndarray]:
 
 
 def _named(content: Mapping, prefix: str) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for key, value in content.items():
         name = prefix + as_text(key)
         arrays |= _named(value, f"{name}/") if isinstance(value, Mapping) else {name: _array(value)}

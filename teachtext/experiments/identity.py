@@ -38,20 +38,23 @@ def differences(planned: Run, other: Run) -> list[str]:
 
 
 def stored_differences(first: Run, second: Run) -> list[str]:
-    """Those of the traits that both runs have stored."""
-    ours, theirs = _traits(first, first.options), _traits(second, second.options)
+    """Those of the traits that both runs have stored. Having no other dataset or no start counts as one."""
+    ours, theirs = (_traits(run, run.options) | _sources(run) for run in (first, second))
     return [name for name in ours if name in theirs and ours[name] != theirs[name]]
+
+
+def _sources(run: Run) -> dict[str, list[str]]:
+    return {"--also": sorted(run.also), "--init": list(run.init.values())}
 
 
 def _traits(run: Run, options: dict[str, Any]) -> dict[str, Any]:
     inputs = run.architecture.inputs
-    others = {"--also": sorted(run.also), "--init": list(run.init.values())}
     return {
         **{flag(name): list(value) if isinstance(value, tuple) else value for name, value in options.items()},
         "--text": [text.spec.key for text in inputs.texts],
         "--experts": [expert.spec.key for expert in inputs.experts],
         "--teachers": sorted(run.teachers.values()),
         "the dataset's videos or captions": run.data,
-        **{name: value for name, value in others.items() if value},
+        **{name: value for name, value in _sources(run).items() if value},
         **{f"the code of {flag(chooser)}": hashed for chooser, hashed in run.code.items()},
     }

@@ -1,5 +1,6 @@
 """Clips of one video that overlap are never each other's negatives."""
 
+import csv
 import math
 from dataclasses import replace
 
@@ -91,4 +92,4 @@ def test_every_format_gives_the_number_of_videos_and_says_when_they_are_too_few(
     for style in ("table", "markdown", "latex", "csv"):
         assert "videos" in show_evaluation(results, style)
     assert all(("mean little" in show_evaluation(results, style)) == too_few for style in ("markdown", "latex"))
-    assert show_evaluation(results, "csv").endswith(f",{too_few}")
+    assert next(csv.DictReader(show_evaluation(results, "csv").splitlines()))["too_few_videos"] == str(too_few)

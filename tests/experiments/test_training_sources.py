@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from teachtext.base.errors import InputError, LeakError, MissingFeaturesError
+from teachtext.experiments.identity import stored_differences
 from tests.datasets.files import write
 from tests.synthetic import QUICK, fill, resplit
 
@@ -87,6 +88,7 @@ def test_a_start_that_does_not_fit_is_refused_and_one_in_a_sweep_goes_first(work
         'dataset = "toy"\nepochs = 1\n[runs.first]\nmodel = "ce"\nwidth = 8\n[runs.next]\ninit = "first"'
     )
     assert [run["finished"] for run in workspace.sweep(file)] == [True, True]
+    assert stored_differences(*map(workspace.runs.finished, ("first", "next"))) == ["--init"]
     workspace.train("toy", name="zero", model="zero-shot")
     for options, message in (
         ({"width": 4}, "do not fit"),
