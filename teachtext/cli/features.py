@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teachtext.cli.common import captions_option, command, compute_options, list_option
+from teachtext.cli.common import captions_option, command, compute_options, list_option, path_option
 from teachtext.cli.tables import show_extraction, show_status, table
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 @click.option("--exclude", metavar="PATTERN", multiple=True, help="Files or folders to leave out, such as '*.jpg'.")
 @click.option("--remove-exclude", metavar="PATTERN", multiple=True, help="Stop leaving out what this pattern names.")
 @captions_option
+@path_option("--sentences", "FILE", "Sentences without videos, one a line, which teach a light student.")
 @click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
 @list_option("--experts", "Video encoders to add, such as siglip2 (default), so400m, siglip-tokens, hf:ORG/MODEL.")

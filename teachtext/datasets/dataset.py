@@ -53,6 +53,7 @@ class Snapshot(TypedDict):
     captions: list[tuple[str, str, int | float | None, int | float | None]]
     earlier_keys: NotRequired[dict[str, list[str]]]
     former: NotRequired[list[tuple[str, str, str]]]
+    sentences: NotRequired[list[str]]
 
 
 def video_folders(source: Mapping[str, str]) -> dict[str, Path]:
@@ -73,6 +74,7 @@ class Dataset:
 
     `earlier_keys` maps a captioned video's key to all that it had before it was edited or converted. `former` has the
     videos that lost their file or their captions, as they last were, so that they are known if they return.
+    `sentences` belong to no video, and only teach a student's text side.
     `split_origins` says by name where splits came from when they were assigned, and is not stored. Nor is
     `subtitles_record`, the file in which its catalog lists its subtitles.
     """
@@ -83,6 +85,7 @@ class Dataset:
     source: dict[str, str] = field(default_factory=dict)
     earlier_keys: dict[str, list[str]] = field(default_factory=dict)
     former: list[Video] = field(default_factory=list)
+    sentences: list[str] = field(default_factory=list)
     split_origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     subtitles_record: Path | None = field(default=None, compare=False, repr=False)
 
@@ -150,6 +153,8 @@ class Dataset:
             record["earlier_keys"] = self.earlier_keys
         if self.former:
             record["former"] = self.former
+        if self.sentences:
+            record["sentences"] = self.sentences
         return record
 
     @classmethod
@@ -161,4 +166,5 @@ class Dataset:
             source=record["source"],
             earlier_keys=record.get("earlier_keys", {}),
             former=list(map(Video._make, record.get("former", []))),
+            sentences=record.get("sentences", []),
         )

@@ -187,6 +187,7 @@ def assemble(
         videos=[Video(video, key, splits.get(video, "")) for video, key in keys.items()],
         captions=[Caption(row.video, row.text, row.start, row.end) for row in rows],
         source={key: value for key, value in (source | notes).items() if value},
+        sentences=before.sentences if before else [],
         split_origins=origins,
     )
     return with_history(dataset, before, were) if before else dataset, unmatched

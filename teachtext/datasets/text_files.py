@@ -1,4 +1,4 @@
-"""Read the text of a captions file, an annotation file or a list of ids."""
+"""Read the text of a captions file, an annotation file, a list of ids or one of sentences."""
 
 import codecs
 import io
@@ -8,6 +8,7 @@ from teachtext.base.errors import InputError
 from teachtext.base.files import read_input
 
 MAX_BYTES = 1 << 30
+MAX_SENTENCES, MAX_CHARACTERS = 5_000_000, 20_000
 
 
 def read_text(path: Path, what: str) -> str:
@@ -20,3 +21,15 @@ def read_text(path: Path, what: str) -> str:
         raise InputError(
             f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8; in a spreadsheet, as 'CSV UTF-8'."
         ) from error
+
+
+def read_sentences(path: Path) -> list[str]:
+    """The distinct lines of a file that are not empty, with single spaces."""
+    lines = (" ".join(line.split()) for line in read_text(path, "a file of sentences").split("\n"))
+    sentences = list(dict.fromkeys(filter(None, lines)))
+    if len(sentences) > MAX_SENTENCES or any(len(sentence) > MAX_CHARACTERS for sentence in sentences):
+        raise InputError(
+            f"{path} has more than {MAX_SENTENCES:,} lines, or one of over {MAX_CHARACTERS:,} characters. "
+            "Give fewer sentences, one on each line."
+        )
+    return sentences

@@ -25,9 +25,9 @@ from teachtext.experiments.identity import config_of
 from teachtext.experiments.runs import Run, Runs
 from teachtext.experiments.splits import Splits
 from teachtext.experiments.stand_ins import further_imports
-from teachtext.models import MODELS
+from teachtext.models import MODELS, UNTRAINED
 from teachtext.models.base import Model
-from teachtext.models.embedded import Embedded
+from teachtext.models.embedded import Embedded, embed_texts
 from teachtext.models.weights import uninitialised
 from teachtext.retriever import Retriever
 from teachtext.store.cache import Cache
@@ -96,6 +96,8 @@ class TrainingJob:
                 log.info("It keeps %d that rank badly, as their clips' best: see %s", len(doubtful), run.doubtful_path)
         if model.learns:
             self._initialise(model, examples, memory)
+            if model.imitates and not self.start:
+                self._imitate(model, splits.sentences, replace(memory, resident=False))
             if not (history := self._steps(Step(model, examples, teachers, config), validation, memory, stopping)):
                 return
         if not run.finished:
@@ -110,6 +112,15 @@ class TrainingJob:
             model.starts_trained = True
         else:
             model.start(examples, self.cache)
+
+    def _imitate(self, model: Model, sentences: list[str], memory: Memory) -> None:
+        """Fit the model to the vectors that the towers give the sentences."""
+        untrained = [teacher for teacher in self.teachers if teacher.architecture.model == UNTRAINED]
+        towers = max(untrained, key=lambda teacher: len(teacher.architecture.inputs.texts))
+        teacher = retriever_of(towers, self.cache, memory)
+        vectors = embed_texts(teacher.model, teacher.loader(self.run.dataset).texts(sentences), memory)
+        texts = Loader(self.cache, model.inputs, memory, self.run.dataset).texts(sentences)
+        model.imitate(texts, teacher.model.tower_vectors(vectors))
 
     def _steps(self, step: Step, validation: Examples | None, memory: Memory, stopping: Callable[[], bool]) -> dict:
         """Go on from the saved state, and leave the model at its best epoch. Returns the history, unless stopped."""

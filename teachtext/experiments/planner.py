@@ -23,7 +23,7 @@ from teachtext.experiments.runs import Run, Runs
 from teachtext.experiments.splits import Splits
 from teachtext.experiments.stand_ins import further_imports, refuse_shared_ids
 from teachtext.experiments.starts import check_fit, continuing
-from teachtext.models import DEFAULTS, MODELS, ZERO_SHOT
+from teachtext.models import DEFAULTS, MODELS, STUDENT_DEFAULTS, UNTRAINED, ZERO_SHOT
 from teachtext.models.architecture import Architecture
 from teachtext.models.features import Features
 from teachtext.store.cache import Cache
@@ -126,8 +126,10 @@ class Planner:
     def _run(self, request: Request) -> tuple[Run, Config]:
         """The run as yet without its teachers, its identity and its series."""
         dataset, features = self.dataset.name, self.features.choose(request.texts, request.experts)
-        model = request.options.get("model") or _default_model(features)
+        model = request.options.get("model") or self._default_model(request, features)
         config = Config.of({**request.options, "model": model}, student=request.teachers is not None)
+        if config.model.imitates and request.teachers is None:
+            raise InputError(f"The {model} model learns from teachers. Use distill.")
         reads_captions = config.model.learns or config.training.qb_norm
         if request.also and not config.model.learns:
             raise InputError(f"{model} has no weights to train. Leave out --also.")
@@ -160,7 +162,7 @@ class Planner:
             snapshot=self.dataset.snapshot,
             architecture=architecture,
             options=config.used(architecture.inputs),
-            data=data,
+            data=digest([data, splits.sentences]) if config.model.imitates else data,
             teachers={},
             identity="",
             series="",
@@ -169,6 +171,14 @@ class Planner:
             code={chooser: code_hash(COMPONENTS[chooser].stored(name)) for chooser, name in own.items()},
         )
         return run, config
+
+    def _default_model(self, request: Request, features: Features) -> str:
+        """A student that began with the default of any run keeps that."""
+        plain = _default_model(features)
+        begun = self.runs.read(request.name).architecture.model if self.runs.has(request.name) else None
+        if request.teachers is None or begun == plain:
+            return plain
+        return _default_model(features, STUDENT_DEFAULTS)
 
     def _check_given(self, request: Request, run: Run, config: Config) -> None:
         """Name the options that change nothing, and refuse those that nothing has."""
@@ -229,12 +239,14 @@ class Planner:
             name: self._named_run(name, student.name, student.seed) if request.teachers else None for name in names
         }
         shaped = request.teacher_model or request.teacher_experts
-        if shaped and all(named[name] or name == ZERO_SHOT for name in names):
+        if shaped and all(named[name] or name in (ZERO_SHOT, UNTRAINED) for name in names):
             raise InputError(
                 "--teacher-model and --teacher-experts shape the teachers that are named by a text embedding, and "
                 f"these are runs or zero-shot: {some(names)}. Leave the options out, or name other --teachers."
             )
         teachers = [run or self._own_teacher(name, request, config) for name, run in named.items()]
+        if config.model.imitates:
+            teachers.append(self._own_teacher(UNTRAINED, request, config))
         for teacher in teachers:
             self._refuse_leak(f"The teacher {teacher.name!r}", teacher, student)
         # In the order of their identities, so that the order in which they were typed changes no rounding.
@@ -243,6 +255,8 @@ class Planner:
 
     def _default_teachers(self, config: Config) -> list[str]:
         """Every text embedding; and zero-shot, whose scores have another scale, if the teachers' are rescaled."""
+        if config.model.imitates:
+            return self.features.pins.aligned()[:1]
         if self.features.pins.aligned() and config.distill_loss and config.distill_loss.rescale:
             return [*self.features.all_texts, ZERO_SHOT]
         return self.features.all_texts
@@ -269,8 +283,8 @@ class Planner:
 
     def _own_teacher(self, name: str, student: Request, config: Config) -> Run:
         """The teacher that a text embedding or zero-shot stands for: an identical run if there is one."""
-        if name == ZERO_SHOT:
-            run, _ = self._run(Request(name="teacher", options={"model": ZERO_SHOT}))
+        if name in (ZERO_SHOT, UNTRAINED):
+            run, _ = self._run(Request(name="teacher", options={"model": name}))
         else:
             run, _ = self._run(self._teacher_request(name, student, config))
         known = [*self._stored, *(planned for planned, _ in self.planned.values())]
@@ -315,5 +329,5 @@ class Planner:
         return self.runs.all()
 
 
-def _default_model(features: Features) -> str:
-    return next(name for name in DEFAULTS if MODELS.stored(name).suits(features))
+def _default_model(features: Features, candidates: Sequence[str] = DEFAULTS) -> str:
+    return next(name for name in candidates if MODELS.stored(name).suits(features))

@@ -60,6 +60,13 @@ class Splits:
         return sum(video.key not in trained for video in videos)
 
     @cached_property
+    def sentences(self) -> list[str]:
+        """The training captions, and those of the dataset's sentences without videos that are no held-out caption."""
+        held_out = {text for split in ("val", "test") for clip in self.dataset.clips(split) for text in clip.captions}
+        captions = {text for clip in self.training for text in clip.captions}
+        return sorted(captions.union(set(self.dataset.sentences) - held_out))
+
+    @cached_property
     def digest(self) -> Callable[[frozenset[str]], str]:
         """From the keys of the failed videos to a hash of all other clips and their captions."""
 

@@ -10,6 +10,7 @@ MODELS = Registry(
     base="teachtext.models.base:Model",
     built_in={
         "aligned": "teachtext.models.aligned:Aligned",
+        "matched": "teachtext.models.matched:Matched",
         "moee": "teachtext.models.moee:MixtureOfExperts",
         "ce": "teachtext.models.ce:CollaborativeExperts",
         "ce+": "teachtext.models.ce:CollaborativeExperts",
@@ -20,3 +21,4 @@ MODELS = Registry(
     },
 )
 DEFAULTS = ("ts2net", "aligned", "ce+")  # Without --model, the first of these that suits the features.
+STUDENT_DEFAULTS = ("ts2net", "aligned", "matched", "ce+")

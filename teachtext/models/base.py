@@ -1,7 +1,7 @@
 """The one interface of every model. Training, distillation, metrics and search know nothing else of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from teachtext.base.options import option
 from teachtext.batches.inputs import Inputs
 from teachtext.batches.loader import Examples
-from teachtext.batches.tensors import Padded
+from teachtext.batches.tensors import Padded, Ragged
 from teachtext.models.features import Features
 from teachtext.store.cache import Cache
 
@@ -62,6 +62,8 @@ class Model(nn.Module, ABC):
     learns: ClassVar[bool] = True
     starts_trained = False
     """Whether it retrieves before its first step. Then that state competes with the epochs."""
+    imitates = False
+    """Whether its text side stands in for the aligned towers. It is then always a student, and they teach it too."""
     per_frame: ClassVar[bool] = False
     """Whether the second axis of a video's 3-D tensors is its frames, with zeros as padding that may be cut off."""
     replayable: ClassVar[bool] = False
@@ -107,6 +109,13 @@ class Model(nn.Module, ABC):
 
     def start(self, examples: Examples, cache: Cache) -> None:
         """Take statistics of the training data, or pretrained weights, before the first step."""
+
+    def imitate(self, texts: Sequence[Ragged], targets: Mapping[str, Tensor]) -> None:
+        """For a model that `imitates`: fit these sentences to their `tower_vectors`, before the first step."""
+
+    def tower_vectors(self, text: Embedding) -> dict[str, Tensor]:
+        """Its (Q, D) text vectors that lie in an aligned expert's own space, by the revision of that expert."""
+        return {}
 
     def parameter_groups(self, rate: float, decay: float) -> list[Group]:
         """What the optimiser updates, given --learning-rate and --weight-decay."""

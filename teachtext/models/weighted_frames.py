@@ -63,6 +63,9 @@ class WeightedFrames(Model):
         scores = [_pair_score(text[pair], video[2 * pair], video[2 * pair + 1]) for pair in range(self.pairs)]
         return scores[0] if self.pairs == 1 else torch.stack(scores).mean(dim=0)
 
+    def tower_vectors(self, text: Embedding) -> dict[str, Tensor]:
+        return {self.inputs.experts[pair].spec.checkpoint.revision: text[pair] for pair in range(self.pairs)}
+
     def text_vectors(self, text: Embedding) -> Tensor:
         return torch.cat(text, dim=1)
 

@@ -25,11 +25,15 @@ class Plan:
             # Of identical files, one that can be reached is encoded.
             if video.key and (video.key not in self.videos or video.name not in scan.inventory.away):
                 self.videos[video.key] = video.name
-        self.texts = {text_key(text): text for text in scan.dataset.texts if shard.owns(text)} if pins.text else {}
+        captions, sentences = (
+            {text_key(text): text for text in texts if shard.owns(text)} if pins.text else {}
+            for texts in (scan.dataset.texts, scan.dataset.sentences)
+        )
+        self.texts = captions | sentences if sentences else captions
         self.specs = {spec.key: spec for spec in pins.labelled().values()}
         self.features = {key: cache.open(spec) for key, spec in self.specs.items()}
         self.items = {spec.key: self.videos for spec in pins.experts.values()}
-        self.items.update({spec.key: self.texts for spec in pins.text.values()})
+        self.items.update({spec.key: captions if spec.is_imported else self.texts for spec in pins.text.values()})
         self.todo = {key: self._to_compute(key, retry_failed) for key in self.specs}
 
     def _to_compute(self, key: str, retry_failed: bool) -> list[str]:

@@ -92,6 +92,7 @@ class DistillOptions(TrainOptions, total=False):
     aggregate: Literal["mean", "min", "max"]
     rescale: bool
     temperature: float
+    match_weight: float
     rank_k: int
 
 

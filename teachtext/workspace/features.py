@@ -21,6 +21,7 @@ from teachtext.datasets.catalog import Pins
 from teachtext.datasets.folder import SKIPPED_KINDS
 from teachtext.datasets.scan import Scan, scan
 from teachtext.datasets.splits import split_sizes
+from teachtext.datasets.text_files import read_sentences
 from teachtext.embeddings.family import Context
 from teachtext.embeddings.registry import EMBEDDINGS, feature_name, learns_from_captions
 from teachtext.embeddings.tuned.options import Tuned, Tuning, TuningOptions
@@ -52,6 +53,7 @@ class Extracting(Base):
         exclude: str | Sequence[str] | None = None,
         remove_exclude: str | Sequence[str] | None = None,
         captions: Captions = None,
+        sentences: Location | None = None,
         benchmark: str | None = None,
         annotations: Location | None = None,
         experts: Names = None,
@@ -72,6 +74,7 @@ class Extracting(Base):
         `videos` adds one folder or a list of them to the dataset, or says where a known one has moved.
         `exclude` adds one pattern or a list of them to those that it leaves out, and `remove_exclude` takes some away.
         `captions` is a file, a list of files, or the files by split, as in {"train": "a.json", "test": "b.json"}.
+        `sentences` is a file of sentences without videos, which replace those that the dataset had.
         `frames` is a number or "auto" for every expert, or those by expert, as in {"so400m": 2}.
         `postpone` names experts of the dataset whose work is left for a later call.
         `compute` takes the fields of `Compute`: device, precision, workers, scheduler and slurm.
@@ -87,6 +90,8 @@ class Extracting(Base):
         # The train split is known only once every file is hashed.
         planned_text = PinChange(self.datasets, self.cache, dataset).planned(drop).text
         needs_all = any(map(learns_from_captions, [*text, *planned_text]))
+
+        lines = read_sentences(user_path(sentences)) if sentences else None
 
         while True:  # Again from the start, if another job saves the dataset while this one hashes files.
             since = self.datasets.current(dataset) if self.datasets.has(dataset) else None
@@ -104,6 +109,8 @@ class Extracting(Base):
                 annotations=user_path(annotations) if annotations else None,
                 only=Shard().owns if needs_all else part.owns,
             )
+            if lines is not None:
+                found = replace(found, dataset=replace(found.dataset, sentences=lines))
             change = PinChange(self.datasets, self.cache, dataset)
             if before and found.dataset.earlier_keys != before.earlier_keys:
                 found = replace(found, dataset=without_undecodable_past(found.dataset, change.planned(), self.cache))

@@ -20,6 +20,7 @@ DISTILL_LOSSES = Registry(
         "rank-k": "teachtext.train.losses.distillation:RankK",
         "pdist": "teachtext.train.losses.distillation:Pdist",
         "kl": "teachtext.train.losses.distillation:KL",
+        "match": "teachtext.train.losses.matching:Match",
         "relational": "teachtext.train.losses.relational:Relational",
     },
 )
