@@ -8,7 +8,7 @@ from functools import cached_property
 from teachtext.base.kinds import kind_of
 from teachtext.base.results import Answer, SearchResult
 from teachtext.datasets.dataset import Video
-from teachtext.search.fusion import Scale, fused_moments
+from teachtext.search.fusion import Scale, fused_moments, joint_strength
 from teachtext.search.queries import Options
 from teachtext.search.searcher import Ranking
 from teachtext.search.video_files import VideoFiles
@@ -45,8 +45,7 @@ class Answering:
             for key in ranking.best(self.options.top, None if self.chosen is None else set(self._names)):
                 found.setdefault(key, [])
         scores = {
-            key: scale.fused(ranking.score(key) if ranking else None, own[0].strength if own else 0.0)
-            for key, own in found.items()
+            key: scale.fused(ranking.score(key) if ranking else None, joint_strength(own)) for key, own in found.items()
         }
         best = sorted(scores, key=lambda key: (-scores[key], min(self._names[key])))[: self.options.top]
         results = [self._result(key, scores[key], ranking, found[key], scale) for key in best]

@@ -32,6 +32,15 @@ class Scale:
         return self.bar + self.spread * (float(np.logaddexp(logit, math.log(strength))) - math.log(1 - strength))
 
 
+def joint_strength(hits: Sequence[Hit]) -> float:
+    """Of a video's hits, strongest first. Other sources count half, since they often repeat the first."""
+    best = {hit.source: hit.strength for hit in reversed(hits)}
+    doubt = 1.0
+    for source, strength in best.items():
+        doubt *= (1 - strength) ** (1 if source == hits[0].source else 0.5)
+    return 1 - doubt
+
+
 def fused_moments(match: Match | None, hits: Sequence[Hit], scale: Scale) -> list[FoundMoment]:
     """Best first. Timed words make moments of their own, and words without a time speak for the best one."""
     seen = [(moment, match.score - moment.behind) for moment in match.moments] if match else []

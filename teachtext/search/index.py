@@ -77,7 +77,7 @@ def updated(folder: Path, retriever: Retriever, dataset: Dataset, slack: float =
     retire([path for path in opened if path not in kept], folder)
     if left_out := [video.name for video in dataset.videos if video.key in unusable and not _is_heard(video)]:
         log.warning(
-            "Left out of the search (%d), since the video failed or lacks the model's experts: %s",
+            "Left out of the search (%d), since they failed or are not yet extracted: %s",
             *(len(left_out), some(left_out, 20)),
         )
     if not segments:

@@ -8,7 +8,8 @@ from teachtext import Workspace
 from teachtext.base.errors import InputError
 from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Video
-from teachtext.search.fusion import Scale
+from teachtext.search.fusion import Scale, joint_strength
+from teachtext.search.words import Hit
 from teachtext.store.segment import ABSENT
 from tests.search.words.archive import EXPERTS, Archive
 from tests.search.world import VOCABULARY, scores
@@ -44,6 +45,11 @@ def test_fusion_gives_the_probability_that_either_is_right(seed):
     assert probability(scale.fused(score, strength)) == pytest.approx(1 - (1 - probability(score)) * (1 - strength))
     assert probability(scale.fused(None, strength)) == pytest.approx(strength)
     assert scale.fused(score, 0.0) == score
+
+
+def test_a_second_source_adds_to_the_first_and_a_second_line_does_not():
+    hits = [Hit("a", source, "", None, None, own) for source, own in (("speech", 0.8), ("speech", 0.7), ("ocr", 0.36))]
+    assert [joint_strength(hits[:count]) for count in range(4)] == pytest.approx([0, 0.8, 0.8, 1 - 0.2 * 0.8])
 
 
 def test_a_quote_finds_its_talk_and_its_time_with_and_without_a_run(workspace, talks):
