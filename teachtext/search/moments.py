@@ -9,7 +9,7 @@ MOST_MOMENTS = 10
 WHOLE_SECONDS = 20.0  # A video no longer than this is one moment.
 # As shares of the way from a typical score up to a peak.
 SAME_MOMENT = 0.7
-ANOTHER_MOMENT = 0.65
+ANOTHER_MOMENT = 0.75
 
 
 class Scenes(NamedTuple):
