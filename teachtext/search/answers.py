@@ -70,7 +70,8 @@ class Answering:
             match = match._replace(moments=[]) if match else None
         moments = fused_moments(match, hits, scale)
         moments[0]["score"] = score
-        weak = score < scale.bar and not (ranking and ranking.text is None)
+        by_example = ranking is not None and ranking.text is None
+        weak = not by_example and scale.is_weak(match.score if match else None, joint_strength(hits))
         corrected = ranking and ranking.text and self.options.qb_norm
         return {
             "video": name,

@@ -12,13 +12,14 @@ from teachtext.search.queries import PICTURES
 from teachtext.search.searcher import Match
 from teachtext.search.words import Hit
 
-SURE = 1 - 1e-4
+LOGITS_PER_SPREAD = 3.0
+WEAK_WORDS, SURE = 0.2, 1 - 1e-4
 SLACK_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Reads a model's score as the probability sigmoid((score - bar) / spread) that a video is the right one."""
+    """Reads a model's score as the probability that a video is the right one, a half at one spread over the bar."""
 
     bar: float = 0.0
     spread: float = 1.0
@@ -28,8 +29,12 @@ class Scale:
         if not strength:
             return -math.inf if score is None else score
         strength = min(strength, SURE)
-        logit = -math.inf if score is None else (score - self.bar) / self.spread
-        return self.bar + self.spread * (float(np.logaddexp(logit, math.log(strength))) - math.log(1 - strength))
+        middle, unit = self.bar + self.spread, self.spread / LOGITS_PER_SPREAD
+        logit = -math.inf if score is None else (score - middle) / unit
+        return middle + unit * (float(np.logaddexp(logit, math.log(strength))) - math.log(1 - strength))
+
+    def is_weak(self, score: float | None, strength: float) -> bool:
+        return strength < WEAK_WORDS and (score is None or score < self.bar)
 
 
 def joint_strength(hits: Sequence[Hit]) -> float:

@@ -40,7 +40,7 @@ def test_fusion_gives_the_probability_that_either_is_right(seed):
     scale = Scale(bar, spread)
 
     def probability(value):
-        return 1 / (1 + math.exp((bar - value) / spread))
+        return 1 / (1 + math.exp(3 * (bar + spread - value) / spread))
 
     assert probability(scale.fused(score, strength)) == pytest.approx(1 - (1 - probability(score)) * (1 - strength))
     assert probability(scale.fused(None, strength)) == pytest.approx(strength)

@@ -17,7 +17,7 @@ SHORT_PENALTY, ENOUGH_WORDS = 0.12, 5
 PAIR_PENALTY = 0.03  # For two lines that are read as one.
 # Strength is a logistic curve of the cosine. Its middle rises with the logarithm of the number of lines.
 MIDDLE, MIDDLE_RISE, WIDTH = 0.38, 0.02, 0.05
-MAX_STRENGTH = 0.9
+MAX_STRENGTH = 0.5  # A query may as well describe a picture, and then talk about its subject is not what it asks for.
 
 
 class QueryEncoder:

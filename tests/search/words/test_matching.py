@@ -73,7 +73,7 @@ def test_words_that_have_nothing_to_say_give_no_hit(index, query):
 def test_a_paraphrase_matches_in_another_language_unless_it_is_quoted(index):
     (hit,) = find(index, "vacation for employees")
     assert hit[:5] == ("german.mp4", "speech", "Jeder Mitarbeiter hat Urlaub.", 4.0, 8.0)
-    assert 0.5 < hit.strength < 0.95
+    assert 0.3 < hit.strength <= 0.5
     assert find(index, '"vacation for employees"') == []
 
 
