@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-QUERY = "a red circle on a black background"
-TEACHERS = ("gpt2", "roberta", "w2v-captions")
+GERMAN_QUERY = "ein roter Kreis links von einem blauen Quadrat"
+SPOKEN_QUERY = "how much vacation do the staff get"
 
 
 @click.command()
@@ -25,7 +25,7 @@ def demo(context: click.Context, workspace: str, cache: str | None) -> None:
         if status := root.command.main([*arguments, *places], "teachtext", standalone_mode=False):
             context.exit(status)
 
-    videos, captions = Path(workspace, "demo-clips"), Path(workspace, "demo-captions.csv")
+    videos, captions = Path(workspace, "shapes"), Path(workspace, "shapes.csv")
     try:
         count = draw_clips(videos, captions)
     except OSError as error:
@@ -34,17 +34,16 @@ def demo(context: click.Context, workspace: str, cache: str | None) -> None:
         ) from error
     click.echo(
         f"Drew {count} synthetic clips of coloured shapes in {videos}, with captions made from templates.\n"
-        "The encoders are real and pretrained (1.9 GB to download once). The scores show that the commands work;\n"
+        "The encoders are real and pretrained (2 GB to download once). The scores compare the models on this task;\n"
         "they say nothing about real video."
     )
     sources = ["--videos", str(videos), "--captions", str(captions)]
-    run("extract", "demo", *sources, "--experts", "siglip", "--text", ",".join(TEACHERS), "--frames", "2")
-    run("train", "demo", "--name", "zero-shot", "--model", "zero-shot")
-    settings = ["--model", "moee", "--epochs", "40", "--batch-size", "16"]
-    teachers = [f"teacher-{text}" for text in TEACHERS]
-    for name, text in zip(teachers, TEACHERS, strict=True):
-        run("train", "demo", "--name", name, "--text", text, *settings)
-    run("distill", "demo", "--name", "student", "--text", "gpt2", "--teachers", ",".join(teachers), *settings)
-    run("evaluate", *teachers, "student", "zero-shot")
-    run("search", "demo", QUERY, "--run", "student", "--top", "5")
-    click.echo(f"\nTo search these clips in a browser: teachtext {shlex.join(['serve', 'demo', *places])}")
+    run("extract", "shapes", *sources, "--text", "multilingual", "--frames", "1")
+    run("train", "shapes", "--name", "teacher", "--learning-rate", "0.001", "--batch-size", "16")
+    light = ["--text", "multilingual", "--batch-size", "16"]
+    run("train", "shapes", "--name", "untaught", "--model", "moee", *light)
+    run("distill", "shapes", "--name", "light", "--teachers", "teacher", *light)
+    run("evaluate", "untaught", "light", "teacher")
+    run("search", "shapes", GERMAN_QUERY, "--run", "light", "--top", "3")
+    run("search", "shapes", SPOKEN_QUERY, "--run", "light", "--top", "1")
+    click.echo(f"\nTo search these clips in a browser: teachtext {shlex.join(['serve', 'shapes', *places])}")

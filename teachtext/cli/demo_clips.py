@@ -1,8 +1,8 @@
-"""The demo's data: one clip for each colour, shape and background, captioned from templates."""
+"""The demo's data: clips of two shapes side by side, captioned from templates. One has subtitles."""
 
 import csv
 import random
-from itertools import product
+from itertools import permutations, product
 from pathlib import Path
 
 import av
@@ -10,58 +10,57 @@ from PIL import Image, ImageDraw
 
 from teachtext.base.files import staged
 
-COLOURS = {
-    "red": (220, 30, 30),
-    "green": (30, 170, 60),
-    "blue": (40, 80, 230),
-    "yellow": (245, 215, 20),
-    "purple": (140, 50, 190),
-    "orange": (250, 135, 20),
-    "pink": (255, 140, 200),
-}
-SHAPES = ("circle", "square", "triangle", "cross", "ring")
-BACKGROUNDS = {"black": (10, 10, 10), "white": (245, 245, 245), "grey": (128, 128, 128)}
+COLOURS = {"red": (220, 30, 30), "green": (30, 170, 60), "blue": (40, 80, 230), "yellow": (245, 215, 20)}
+SHAPES = ("circle", "square", "triangle")
+BACKGROUND = (235, 235, 235)
+# Many clips have the same words in another order, which is hard for a model that was not trained on them.
 TEMPLATES = (
-    "{article} {colour} {shape} on a {background} background",
-    "the background is {background} and {article} {colour} {shape} moves",
-    "a {shape} in {colour} drifts over {background}",
+    "a {left} to the left of a {right}",
+    "a {left} on the left and a {right} on the right",
+    "first a {left}, then a {right}",
+    "from left to right: {left}, {right}",
 )
+SUBTITLES = "1\n00:00:00,500 --> 00:00:02,000\nEvery employee gets thirty days of holiday a year.\n"
 SIDE, FRAMES, RATE = 224, 16, 8
-HELD_OUT = {"test": 24, "val": 12}
+HELD_OUT = {"test": 30, "val": 20}
 
 
 def draw_clips(videos: Path, captions: Path) -> int:
     """Write the clips that are not there yet and their captions file, and return how many clips there are.
 
-    Held-out clips show combinations that training never sees.
+    Held-out clips show pairs that training never sees.
     """
-    scenes = list(product(COLOURS, SHAPES, BACKGROUNDS))
+    pairs = product(permutations(COLOURS, 2), product(SHAPES, repeat=2))
+    scenes = [list(zip(colours, shapes, strict=True)) for colours, shapes in pairs]
     random.Random(0).shuffle(scenes)
     splits = [split for split, count in HELD_OUT.items() for _ in range(count)]
     splits += ["train"] * (len(scenes) - len(splits))
     rows = [("video", "caption", "split")]
-    for (colour, shape, background), split in zip(scenes, splits, strict=True):
-        path = videos / f"{colour}-{shape}-on-{background}.mp4"
+    for scene, split in zip(scenes, splits, strict=True):
+        left, right = (f"{colour} {shape}" for colour, shape in scene)
+        path = videos / f"{left}_{right}.mp4".replace(" ", "-")
         if not path.exists():
-            _write_clip(path, colour, shape, background)
-        words = {"article": "an" if colour[0] in "aeiou" else "a", "colour": colour, "shape": shape}
-        rows += [(path.name, template.format(**words, background=background), split) for template in TEMPLATES]
+            _write_clip(path, scene)
+        rows += [(path.name, template.format(left=left, right=right), split) for template in TEMPLATES]
+    path.with_suffix(".srt").write_text(SUBTITLES)
     with captions.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return len(scenes)
 
 
-def _write_clip(path: Path, colour: str, shape: str, background: str) -> None:
+def _write_clip(path: Path, scene: list[tuple[str, str]]) -> None:
+    """Each shape drifts up or down in its half of the picture."""
     chance = random.Random(path.name)
-    radius = chance.uniform(42, 58)
-    start, end = (complex(*(chance.uniform(radius, SIDE - radius) for _ in "xy")) for _ in range(2))
+    radius = chance.uniform(36, 48)
+    heights = [[chance.uniform(radius, SIDE - radius) for _ in ("start", "end")] for _ in scene]
     with staged(path) as temporary, av.open(str(temporary.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "threads": "1"})
         stream.width = stream.height = SIDE
         for index in range(FRAMES):
-            image = Image.new("RGB", (SIDE, SIDE), BACKGROUNDS[background])
-            centre = start + (end - start) * index / (FRAMES - 1)
-            _draw(ImageDraw.Draw(image), shape, centre.real, centre.imag, radius, COLOURS[colour])
+            image = Image.new("RGB", (SIDE, SIDE), BACKGROUND)
+            for x, (colour, shape), (start, end) in zip((SIDE / 4, 3 * SIDE / 4), scene, heights, strict=True):
+                y = start + (end - start) * index / (FRAMES - 1)
+                _draw(ImageDraw.Draw(image), shape, x, y, radius, COLOURS[colour])
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
 
@@ -69,10 +68,5 @@ def _write_clip(path: Path, colour: str, shape: str, background: str) -> None:
 def _draw(pen: ImageDraw.ImageDraw, shape: str, x: float, y: float, radius: float, ink: tuple[int, int, int]) -> None:
     if shape == "circle":
         pen.circle((x, y), radius, fill=ink)
-    elif shape == "ring":
-        pen.circle((x, y), radius, outline=ink, width=round(radius / 3))
-    elif shape == "cross":
-        pen.line((x - radius, y, x + radius, y), fill=ink, width=round(radius / 2))
-        pen.line((x, y - radius, x, y + radius), fill=ink, width=round(radius / 2))
     else:
         pen.regular_polygon((x, y, radius), 4 if shape == "square" else 3, fill=ink)
