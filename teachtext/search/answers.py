@@ -75,12 +75,12 @@ class Answering:
         corrected = ranking and ranking.text and self.options.qb_norm
         return {
             "video": name,
+            "score": score,
+            "time": moments[0]["time"],
             "path": self.files.path(name),
             "kind": kind,
             "key": key,
-            "score": score,
             "weak": weak,
-            "time": moments[0]["time"],
             "window": match.window if match else None,
             "qb_norm": ranking.searcher.retriever.beta if ranking and corrected else None,
             "plain_score": match.plain_score if match else None,

@@ -5,14 +5,15 @@ from click.testing import CliRunner
 from teachtext.cli import demo_clips, main
 from teachtext.embeddings.registry import EMBEDDINGS
 from teachtext.experts.registry import EXPERTS
+from tests import tiny
 
 
-def test_the_demo_goes_from_drawn_clips_to_a_student_that_searches(workspace, encoders, monkeypatch):
-    for registry, preset, tiny in (
-        (EXPERTS, "siglip2", encoders.siglip),
-        (EMBEDDINGS, "multilingual", encoders.minilm),
+def test_the_demo_goes_from_drawn_clips_to_a_student_that_searches(workspace, encoders, monkeypatch, tmp_path):
+    for registry, preset, folder in (
+        (EXPERTS, "siglip2", encoders.siglip.removeprefix("hf:")),
+        (EMBEDDINGS, "multilingual", str(tiny.tiny_sentences(tmp_path / "sentences"))),
     ):
-        monkeypatch.setitem(registry.find(preset).presets, preset, tiny.removeprefix("hf:"))
+        monkeypatch.setitem(registry.find(preset).presets, preset, folder)
     monkeypatch.setattr(demo_clips, "SHAPES", ("circle",))
     monkeypatch.setattr(demo_clips, "HELD_OUT", {"test": 3, "val": 3})
 
