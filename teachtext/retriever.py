@@ -214,7 +214,7 @@ class Retriever:
         found = encode_files(files, self._experts)
         for path, *rows in zip(files, *found, strict=True):
             if not any(len(part.values) for part in rows):
-                raise InputError(f"{path} has nothing that this model's experts read. Leave it out.")
+                raise InputError(f"{path} has nothing that this model reads, such as pictures. Give another file.")
         experts = [self._packed(*pair) for pair in zip(self.architecture.inputs.experts, found, strict=True)]
         return tuple(tensor.to(self.memory.device) for tensor in embed_videos(self.model, experts, self.memory))
 

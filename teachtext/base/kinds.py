@@ -1,5 +1,7 @@
 """The kinds of file that can be searched, told by their names."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 Kind = Literal["video", "photo", "audio"]
@@ -19,3 +21,8 @@ def kind_of(name: str) -> Kind:
     if lower.endswith(PHOTOS):
         return "photo"
     return "audio" if lower.endswith(AUDIO) else "video"
+
+
+def count_kinds(names: Iterable[str]) -> dict[str, int]:
+    kinds = Counter(map(kind_of, names))
+    return {"videos": kinds["video"], "photos": kinds["photo"], "audio": kinds["audio"]}

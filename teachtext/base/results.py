@@ -155,6 +155,7 @@ class Coverage(TypedDict):
 class DatasetStatus(TypedDict):
     dataset: str
     videos: int
+    files: dict[str, int]
     changed_videos: int
     captions: int
     splits: dict[str, int]
@@ -250,6 +251,7 @@ class SearchResult(TypedDict):
     time: float | None
     window: list[float] | None
     qb_norm: float | None
+    hub_correction: str | None
     plain_score: float | None
     stale: bool
     copies: list[str]

@@ -57,7 +57,7 @@ def show_results(results: list[SearchResult]) -> str:
     lines = [table(["rank", "score", "at", "video", "found in"], rows), *map(printable, notes)]
     if all(result["weak"] for result in results):
         return "\n".join(["Nothing matches well. These come nearest.", *lines])
-    return "\n".join([*lines, *(["? marks a weak match."] if results[-1]["weak"] else [])])
+    return "\n".join([*lines, *(["? marks a weak match."] if any(result["weak"] for result in results) else [])])
 
 
 def show_search(found: list[Any]) -> str:
@@ -68,6 +68,8 @@ def show_search(found: list[Any]) -> str:
         parts, results = [show_results(found)], found
     if results and (beta := results[0]["qb_norm"]):
         parts.append(f"Ranked with the run's QB-Norm (β={beta:g}), which can lower scores. --no-qb-norm turns it off.")
+    elif results and results[0]["hub_correction"]:
+        parts.append("Scores are lowered for videos that match almost anything. --no-qb-norm turns that off.")
     return "\n\n".join(parts)
 
 

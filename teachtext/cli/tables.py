@@ -41,11 +41,15 @@ def show_splits(splits: dict[str, dict[str, int]]) -> list[str]:
     return [table(["split", "videos", "from"], rows)]
 
 
+def show_files(counts: dict[str, int]) -> str:
+    nouns = {"videos": "video", "photos": "photo", "audio": "audio file"}
+    files = [f"{count} {nouns[kind]}{'' if count == 1 else 's'}" for kind, count in counts.items() if count]
+    return ", ".join(files) or "0 videos"
+
+
 def show_indexed(result: dict[str, Any]) -> str:
     """For someone who only searches: the files, and a plain line for each encoder."""
-    nouns = {"videos": "video", "photos": "photo", "audio": "audio file"}
-    files = [f"{count} {nouns[kind]}{'' if count == 1 else 's'}" for kind, count in result["files"].items() if count]
-    lines = [f"{result['dataset']}: {', '.join(files)}"]
+    lines = [f"{result['dataset']}: {show_files(result['files'])}"]
     words = {
         "to_compute": "to index",
         "computed": "indexed now",
@@ -87,7 +91,7 @@ def show_subtitles(subtitles: dict[str, Any]) -> str:
 def show_dataset(dataset: dict[str, Any]) -> str:
     splits = ", ".join(f"{count} {split}" for split, count in dataset["splits"].items())
     captions = f" ({splits}), {dataset['captions']} captions" if dataset["captions"] else ", no captions"
-    lines = [f"{dataset['dataset']}: {dataset['videos']} videos{captions}"]
+    lines = [f"{dataset['dataset']}: {show_files(dataset['files'])}{captions}"]
     if changed := dataset["changed_videos"]:
         lines.append(f"{changed} new or changed videos in its folders wait for extract, or for the rest of its shards.")
     for place in dataset["unreachable"]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from teachtext.base.errors import InputError, StorageError
+from teachtext.base.kinds import count_kinds
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import SPLITS, Dataset, Video
 from teachtext.datasets.inventory import Inventory, Survey
@@ -45,6 +46,7 @@ def _dataset_status(catalog: Catalog, cache: Cache, name: str) -> dict[str, Any]
     return {
         "dataset": dataset.name,
         "videos": len(dataset.videos) + unhashed,
+        "files": count_kinds(inventory.keys if unhashed else (video.name for video in dataset.videos)),
         "changed_videos": changed,
         "captions": len(dataset.captions),
         "splits": {split: sum(video.split == split for video in dataset.videos) for split in SPLITS},

@@ -59,17 +59,13 @@ def wordless_hint(dataset: str, pins: Pins) -> str | None:
     )
 
 
-def transcript(
-    dataset: Dataset, pins: Pins, cache: Cache, name: str, sources: Sequence[str] = TRANSCRIPT_SOURCES
-) -> list[Line]:
-    """A video's lines in order of time, from the first of `sources` that has any."""
-    return next((lines for _, lines in transcripts(dataset, pins, cache, [name], sources)), [])
-
-
 def transcripts(
     dataset: Dataset, pins: Pins, cache: Cache, names: Iterable[str], sources: Sequence[str] = TRANSCRIPT_SOURCES
 ) -> Iterator[tuple[str, list[Line]]]:
-    """The name and transcript of each of these videos that has one. Of several items, the first with rows counts."""
+    """Each video that has a transcript, with its lines in order of time from the first of `sources` that has any.
+
+    Of several items, the first with rows counts.
+    """
     available = {source.name: source for source in word_sources(dataset, pins, cache)}
     waiting = list(names)
     for source in (available[name] for name in sources if name in available):

@@ -13,6 +13,7 @@ from teachtext.search.queries import Options
 from teachtext.search.searcher import Ranking
 from teachtext.search.video_files import VideoFiles
 from teachtext.search.words import Hit
+from teachtext.search.words.tokens import is_quotation
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,17 @@ class Answering:
                 found.setdefault(key, []).append(hit)
         if ranking:
             for key in ranking.best(self.options.top, None if self.chosen is None else set(self._names)):
-                found.setdefault(key, [])
+                if key in self._names:  # While extract runs, the index may be newer than `files`.
+                    found.setdefault(key, [])
         scores = {
             key: scale.fused(ranking.score(key) if ranking else None, joint_strength(own)) for key, own in found.items()
         }
         best = sorted(scores, key=lambda key: (-scores[key], min(self._names[key])))[: self.options.top]
         results = [self._result(key, scores[key], ranking, found[key], scale) for key in best]
+        if self.options.reads_words and is_quotation(query):
+            for result in results:
+                if not found[result["key"]]:  # No picture can stand in for the very words.
+                    result["weak"], result["moments"] = True, result["moments"][:1]
         return {
             "query": query,
             "results": results,
@@ -72,7 +78,7 @@ class Answering:
         moments[0]["score"] = score
         by_example = ranking is not None and ranking.text is None
         weak = not by_example and scale.is_weak(match.score if match else None, joint_strength(hits))
-        corrected = ranking and ranking.text and self.options.qb_norm
+        corrector = ranking.searcher.retriever if ranking and not by_example and self.options.qb_norm else None
         return {
             "video": name,
             "score": score,
@@ -82,7 +88,8 @@ class Answering:
             "key": key,
             "weak": weak,
             "window": match.window if match else None,
-            "qb_norm": ranking.searcher.retriever.beta if ranking and corrected else None,
+            "qb_norm": corrector.beta if corrector else None,
+            "hub_correction": corrector.hub_correction if corrector else None,
             "plain_score": match.plain_score if match else None,
             "stale": self.files.is_stale(name, key),
             "copies": [own for own in names if own != name],

@@ -125,6 +125,8 @@ def _copy_generic_rows(retriever: Retriever, packed: Architecture, cache: Cache)
 
 
 class BundleLibrary(Library):
+    bundled = True
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._folder, self._device = folder, device
         self.fingerprints = Cache(folder).fingerprints

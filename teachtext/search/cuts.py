@@ -9,6 +9,7 @@ from teachtext.base.errors import TeachTextError
 from teachtext.base.progress import progress_bar
 from teachtext.base.results import SearchResult
 from teachtext.media.cut import cut, cut_suffix
+from teachtext.media.timeline import BadVideoError
 from teachtext.search.video_files import VideoFiles
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,8 @@ def save_moments(results: Sequence[SearchResult], files: VideoFiles, folder: Pat
                     with files.find(result["key"]).reading() as path:
                         cut(path, moment["start"] or 0.0, moment["end"] or math.inf, target)
                 moment["cut"] = str(target)
+            except BadVideoError as error:
+                log.warning("%s is not cut: %s.", result["video"], error)
             except TeachTextError as error:
                 log.warning("%s is not cut. %s", result["video"], error)
             bar.update()

@@ -10,6 +10,7 @@ from typing import Any
 from teachtext.base.errors import MissingFeaturesError, StorageError
 from teachtext.base.files import digest, visible
 from teachtext.base.fingerprints import fingerprint, stamp_of
+from teachtext.batches.inputs import Input
 from teachtext.batches.tensors import Memory
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
@@ -90,17 +91,12 @@ class DatasetLibrary(Library):
     def searcher(self, run: str | None) -> Searcher:
         dataset, retriever = self.dataset(), self.retriever(run)
         loaded = self._loaded[run]
-        # A video that was left out may have been repaired, which shows only in the cache.
+        # A video may have been repaired, or have gained sound, which shows only in the cache.
         segments = [
             segment_paths(self._cache.feature_folder(expert.spec)) for expert in retriever.architecture.inputs.experts
         ]
         before = loaded.searcher
-        if (
-            before
-            and before.dataset is dataset
-            and before.index.is_current()
-            and (loaded.segments == segments or not before.index.left_out)
-        ):
+        if before and before.dataset is dataset and before.index.is_current() and loaded.segments == segments:
             return before
         retriever.encode_text("ready")  # A model that cannot read a sentence says so before any video is embedded.
         loaded.searcher, loaded.segments = self._searcher(retriever, dataset, SLACK), segments
@@ -112,7 +108,7 @@ class DatasetLibrary(Library):
             if not self._words and (hint := wordless_hint(self.name, pins)):
                 log.info("%s", hint)
             folder = self._indexes / self.name / WORDS_FOLDER
-            self._words = WordIndex.updated(folder, dataset, pins, self._cache, str(self._memory.device))
+            self._words = WordIndex.updated(folder, dataset, pins, self._cache, str(self._memory.device), self._words)
         return self._words
 
     def remedy(self, sources: Sequence[str]) -> str:
@@ -150,11 +146,22 @@ class DatasetLibrary(Library):
         retriever = Retriever.untrained(Features(self.name, pins, self._cache), self._memory)
         for expert in retriever.architecture.inputs.experts:
             if not expert.width:
-                raise MissingFeaturesError(
-                    f"No video of {self.name!r} has {expert.name} features yet. If extract is running, search again "
-                    f"in a moment. Otherwise run: teachtext extract {self.name}"
-                )
+                raise MissingFeaturesError(self._why_no_rows(expert))
         return retriever.with_bank(self.dataset())
+
+    def _why_no_rows(self, expert: Input) -> str:
+        counts = self._cache.open(expert.spec).coverage(video.key for video in self.dataset().videos if video.key)
+        if counts["missing"] or not any(counts.values()):
+            return (
+                f"No video of {self.name!r} has {expert.name} features yet. If extract is running, search again "
+                f"in a moment. Otherwise run: teachtext extract {self.name}"
+            )
+        if not counts["absent"]:
+            return f"No video of {self.name!r} could be read. See: teachtext status {self.name}"
+        return (
+            f"{self.name!r} has no pictures, which a bundle and --like need. It is searched by what is said in it, "
+            f"once this has run: teachtext extract {self.name} --experts speech"
+        )
 
     def _searcher(self, retriever: Retriever, dataset: Dataset, slack: float) -> Searcher:
         self._remove_orphans()

@@ -94,20 +94,23 @@ def _names_in(place: str, dataset: Dataset) -> list[str]:
         return found
     folders = sorted({name.partition("/")[0] for name in names if "/" in name})
     raise InputError(
-        f"No video of {dataset.name!r} is in {place!r}. Give --in a folder, a video or a pattern, as it is named "
+        f"No video of {dataset.name!r} is in {place!r}. Give a folder, a video or a pattern, as it is named "
         f"under the videos' folder, such as: {some(folders or names)}"
     )
 
 
 def _starts(place: str, dataset: Dataset) -> list[str]:
-    """How the names of the videos in this place may start."""
-    starts = [] if place.startswith("/") else [os.path.normpath(place.replace("\\", "/")).removesuffix(".")]
-    path = user_path(place)
+    """How the names of the videos in this place may start, the likeliest first. "" stands for all."""
+    path, as_path = user_path(place), []
     for prefix, folder in dataset.folders.items():
         for full in dict.fromkeys((Path(os.path.abspath(path)), path.resolve())):
             if full.is_relative_to(folder) and full.exists():
-                starts.append("/".join([*Path(prefix).parts, *full.relative_to(folder).parts]))
-    return starts
+                as_path.append("/".join([*Path(prefix).parts, *full.relative_to(folder).parts]))
+    if place.startswith("/"):
+        return as_path
+    as_name = "/".join(Path(place.replace("\\", "/")).parts)
+    from_here = place.partition("/")[0] in (".", "..")
+    return [*as_path, as_name] if from_here else [as_name, *as_path]
 
 
 def _loosely(name: str) -> str:

@@ -15,6 +15,7 @@ from teachtext.search.words import Hit
 LOGITS_PER_SPREAD = 3.0
 WEAK_WORDS, SURE = 0.2, 1 - 1e-4
 SLACK_SECONDS = 1.0
+LINE_SECONDS = 5.0  # For words that were stored with only the time of their middle.
 
 
 @dataclass(frozen=True)
@@ -47,37 +48,24 @@ def joint_strength(hits: Sequence[Hit]) -> float:
 
 
 def fused_moments(match: Match | None, hits: Sequence[Hit], scale: Scale) -> list[FoundMoment]:
-    """Best first. Timed words make moments of their own, and words without a time speak for the best one."""
-    seen = [(moment, match.score - moment.behind) for moment in match.moments] if match else []
-    moments: list[FoundMoment] = []
-    explained: set[Moment] = set()
-    for hit in sorted(hits, key=lambda hit: -hit.strength):
-        if hit.start is None or hit.end is None:
-            continue
-        if same := [own for own in moments if _overlap(own["start"], own["end"], hit.start, hit.end, 0.0)]:
-            same[0]["evidence"].append(_evidence(hit))
-            continue
-        beside = [pair for pair in seen if _overlap(pair[0].start, pair[0].end, hit.start, hit.end, SLACK_SECONDS)]
-        score = beside[0][1] if beside else None
-        if score is not None and score > scale.fused(None, hit.strength):
-            start, end, time = beside[0][0][:3]  # The picture says more than the words do.
-        else:
-            start, end, time = hit.start, hit.end, (hit.start + hit.end) / 2
-        evidence = [_evidence(hit)]
-        if score is not None and score >= scale.bar:
-            evidence.append({"source": PICTURES, "text": None})
-        explained.update(moment for moment, _ in beside)
-        if not any(own["start"] == round(start, 3) for own in moments):
-            moments.append(_moment(start, end, time, scale.fused(score, hit.strength), evidence))
-    said = bool(moments)
-    for moment, score in seen:
-        if moment not in explained and (score >= scale.bar or not said or score > moments[0]["score"]):
-            moments.append(_moment(*moment[:3], score, [{"source": PICTURES, "text": None}]))
-    moments.sort(key=lambda moment: -moment["score"])
+    """Best first. Timed words make moments of their own, and words without a time speak for the best one.
+
+    `hits` come strongest first.
+    """
+    seen = {moment: match.score - moment.behind for moment in match.moments} if match else {}
+    moments, explained = _moments_of_words(hits, seen, scale)
+    # Where words were found, a picture is worth listing only if it is no weak match, or better than they are.
     untimed = [hit for hit in hits if hit.start is None]
-    if not moments:  # A photo, or features without times.
-        evidence = [{"source": PICTURES, "text": None}] if match else []
-        moments = [_moment(None, None, None, scale.fused(match.score if match else None, 0.0), evidence)]
+    if moments:
+        least = min(scale.bar, moments[0]["score"])
+    else:
+        least = min(scale.bar, match.score) if match and untimed else -math.inf
+    for moment, score in seen.items():
+        if moment not in explained and score >= least:
+            moments.append(_moment(moment.start, moment.end, moment.time, score, [_pictures()]))
+    if not moments:  # A photo, a recording, or features without times.
+        moments = [_moment(None, None, None, match.score if match else -math.inf, [_pictures()] if match else [])]
+    moments.sort(key=lambda moment: -moment["score"])
     if untimed:
         best = moments[0]
         kept = [own for own in best["evidence"] if own["source"] != PICTURES or best["score"] >= scale.bar]
@@ -85,8 +73,37 @@ def fused_moments(match: Match | None, hits: Sequence[Hit], scale: Scale) -> lis
     return moments[:MOST_MOMENTS]
 
 
+def _moments_of_words(
+    hits: Sequence[Hit], seen: dict[Moment, float], scale: Scale
+) -> tuple[list[FoundMoment], set[Moment]]:
+    """The moments of the timed hits, and those of `seen` that they stand for. `seen` has each one's score."""
+    moments: list[FoundMoment] = []
+    explained: set[Moment] = set()
+    for hit in hits:
+        if hit.start is None or hit.end is None:
+            continue
+        start, end, time = hit.start, hit.end, (hit.start + hit.end) / 2
+        if start == end:
+            start, end = max(time - LINE_SECONDS / 2, 0.0), time + LINE_SECONDS / 2
+        if same := [own for own in moments if _overlap(own["start"], own["end"], start, end, 0.0)]:
+            same[0]["evidence"].append(_evidence(hit))
+            continue
+        beside = [moment for moment in seen if _overlap(moment.start, moment.end, start, end, SLACK_SECONDS)]
+        score = seen[beside[0]] if beside else None
+        if score is not None and score > scale.fused(None, hit.strength) and beside[0] not in explained:
+            start, end, time = beside[0].start, beside[0].end, beside[0].time  # The picture says more than the words.
+        explained.update(beside)
+        evidence = [_evidence(hit), _pictures()] if score is not None and score >= scale.bar else [_evidence(hit)]
+        moments.append(_moment(start, end, time, scale.fused(score, hit.strength), evidence))
+    return moments, explained
+
+
 def _overlap(start: float | None, end: float | None, other_start: float, other_end: float, slack: float) -> bool:
     return start is not None and end is not None and max(start, other_start) < min(end, other_end) + slack
+
+
+def _pictures() -> Evidence:
+    return {"source": PICTURES, "text": None}
 
 
 def _evidence(hit: Hit) -> Evidence:

@@ -56,28 +56,31 @@ def index_paths(folder: Path) -> list[Path]:
 
 def updated(folder: Path, retriever: Retriever, dataset: Dataset, slack: float = SLACK) -> Index:
     """The index in `folder`, after embedding the videos that it lacks. Where it cannot be written, it is in memory."""
-    lacking = {video.key: video for video in dataset.videos if video.key}
+    loader, lacking = retriever.loader(dataset.name), {video.key: video for video in dataset.videos if video.key}
     opened = {path: IndexSegment.open(path, retriever) for path in index_paths(folder)}
     kept = {}
     for path, segment in opened.items():
-        if segment and len(live := lacking.keys() & segment.keys) >= (1 - slack) * len(segment.keys):
+        if not segment or segment.is_outdated(loader):
+            continue
+        live = lacking.keys() & segment.keys
+        if len(live) >= (1 - slack) * len(segment.keys):
             kept[path] = segment
             for key in live:
                 del lacking[key]
     small = [path for path, segment in kept.items() if segment.size < SMALL_BYTES]
-    merged = (
-        [IndexSegment.joined([kept.pop(path).tensors for path in small], retriever)] if len(small) > MOST_SMALL else []
-    )
+    merged = []
+    if len(small) > MOST_SMALL:
+        merged.append(IndexSegment.joined([kept.pop(path).tensors for path in small], retriever))
     segments, unusable = [*kept.values(), *_store(folder, retriever, iter(merged))], {""}
     if lacking:
-        loader = retriever.loader(dataset.name)
         usable = _usable(loader, list(lacking.values()), needed=not segments)
         unusable |= lacking.keys() - {video.key for video in usable}
         segments += _store(folder, retriever, _embed(retriever, loader, usable))
     retire([path for path in opened if path not in kept], folder)
-    if left_out := [video.name for video in dataset.videos if video.key in unusable and not _is_heard(video)]:
+    left_out = [video.name for video in dataset.videos if video.key in unusable and not _is_recording(video, loader)]
+    if left_out:
         log.warning(
-            "Left out of the search (%d), since they failed or are not yet extracted: %s",
+            "Left out of the search (%d), since they failed, are not yet extracted or have nothing for this model: %s",
             *(len(left_out), some(left_out, 20)),
         )
     if not segments:
@@ -87,9 +90,13 @@ def updated(folder: Path, retriever: Retriever, dataset: Dataset, slack: float =
     return Index(segments, left_out)
 
 
-def _is_heard(video: Video) -> bool:
-    """Whether it is a readable audio file, which is found by its words."""
-    return bool(video.key) and kind_of(video.name) == "audio"
+def _is_recording(video: Video, loader: Loader) -> bool:
+    """Whether it is a readable file of sound alone, whatever its extension. That is found by its words."""
+    if not video.key:
+        return False
+    pairs = zip(loader.inputs.experts, loader.features, strict=True)
+    frames = [feature.lengths.get(video.key) for expert, feature in pairs if expert.spec.modality == "picture"]
+    return kind_of(video.name) == "audio" or (0 in frames and not any(frames))
 
 
 def _usable(loader: Loader, videos: Sequence[Video], needed: bool) -> list[Video]:

@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
 from teachtext.base.errors import InputError, MissingFeaturesError
@@ -31,6 +32,7 @@ class Library(ABC):
 
     fingerprints: Path  # Where the hashes of the videos' files are remembered.
     dates: Dates
+    bundled = False
     videos: Path | None = None  # Where the files are, if not where they were.
     _files: VideoFiles | None = None
     _captions: tuple[Dataset, dict[str, str]] | None = None
@@ -62,7 +64,7 @@ class Library(ABC):
     def files(self) -> VideoFiles:
         dataset, files = self.dataset(), self._files
         if files is None or files.dataset is not dataset or files.folder != self.videos:
-            files = self._files = VideoFiles(dataset, self.fingerprints, self.videos)
+            files = self._files = VideoFiles(dataset, self.fingerprints, self.videos, self.bundled)
         return files
 
     def sources(self) -> list[str]:
@@ -76,21 +78,25 @@ class Library(ABC):
         return self._captions[1].get(name)
 
     def transcript(self, name: str) -> list[Hit]:
-        """A video's subtitles or else its speech, in order of time."""
-        words = self.words()
-        return next((lines for source in TRANSCRIPT_SOURCES if (lines := words.lines(name, source))), [])
+        """A video's subtitles or else its speech, in order of time. Subtitles may lie beside a copy of it."""
+        words, files = self.words(), self.files()
+        copies = files.names[key] if (key := files.keys.get(name)) else []
+        for source, own in product(TRANSCRIPT_SOURCES, [name, *copies]):
+            if lines := words.lines(own, source):
+                return lines
+        return []
 
     def search(self, run: str | None, queries: Sequence[str], options: Options) -> list[Answer]:
-        if options.only and PICTURES not in options.only and not set(options.only) & set(self.sources()):
+        if not options.reads_pictures and not set(options.only) & set(self.sources()):
             raise InputError(
                 f"{self.dataset().name!r} has no {' or '.join(options.only)} to search. {self.remedy(options.only)}"
             )
         answering = self._answering(options)
         rankings: Iterable[Ranking | None] = [None] * len(queries)
-        if (not options.only or PICTURES in options.only) and (searcher := self._searcher_if_any(run, options)):
+        if options.reads_pictures and (searcher := self._searcher_if_any(run, options)):
             rankings = searcher.rankings(queries, options.qb_norm, options.windows)
         hits: Sequence[Sequence[Hit]] = [[]] * len(queries)
-        if tuple(options.only) != (PICTURES,):
+        if options.reads_words:
             words = self.words()
             names = None if answering.chosen is None else [video.name for video in answering.chosen]
             hits = words.match(queries, options.only or words.sources, names, max(options.top, MIN_WORD_MATCHES))
@@ -98,6 +104,7 @@ class Library(ABC):
 
     def like(self, run: str | None, name: str, time: float | None, options: Options) -> Answer:
         """The other videos that look most like one of the dataset's, at `time` if it is a long one."""
+        options.require_pictures()
         searcher, key = self.searcher(run), self.files().keys.get(name, "")
         if key not in searcher.columns.live:
             raise InputError(f"There are no pictures of {name} to compare with. Choose another video.")

@@ -21,7 +21,10 @@ SOURCES = (PICTURES, "speech", "subtitles", "ocr", "captions", "paths")
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """How to search. `only` names sources, and `within` folders, videos or patterns. Empty means all."""
+    """How to search. `only` names sources, and `within` folders, videos or patterns. Empty means all.
+
+    The page shows its errors too, so those of its filters name no option of the command.
+    """
 
     top: int = 10
     qb_norm: bool = True
@@ -35,17 +38,29 @@ class Options:
         if not isinstance(self.top, Integral) or self.top < 1:
             raise InputError(f"--top is {self.top!r}. Ask for at least 1 result.")
         if unknown := [source for source in self.only if source not in SOURCES]:
-            raise InputError(f"There is no source {unknown[0]!r}. Give --only some of: {', '.join(SOURCES)}.")
+            raise InputError(f"There is no source {unknown[0]!r}. Choose among: {', '.join(SOURCES)}.")
         first, end = self.days()
         if first >= end:
-            raise InputError(f"No day is from {first} on and before {end}. Swap --after and --before.")
+            raise InputError(f"No day is from {first} on and before {end}. Swap the two dates, or choose a later end.")
+
+    @property
+    def reads_pictures(self) -> bool:
+        return not self.only or PICTURES in self.only
+
+    @property
+    def reads_words(self) -> bool:
+        return set(self.only) != {PICTURES}
+
+    def require_pictures(self) -> None:
+        if not self.reads_pictures:
+            raise InputError("What looks alike is found by pictures. Add them to the sources, or choose no source.")
 
     def days(self) -> tuple[date, date]:
         """The first day that passes, and the first that no longer does."""
-        return _day(self.after, "--after") or date.min, _day(self.before, "--before") or date.max
+        return _day(self.after) or date.min, _day(self.before) or date.max
 
 
-def _day(given: str | date | None, flag: str) -> date | None:
+def _day(given: str | date | None) -> date | None:
     """A month or a year stands for its first day."""
     if not given:
         return None
@@ -54,7 +69,7 @@ def _day(given: str | date | None, flag: str) -> date | None:
     for form in ("%Y-%m-%d", "%Y-%m", "%Y"):
         with suppress(ValueError):
             return datetime.strptime(str(given).strip(), form).date()
-    raise InputError(f"{flag} is {given!r}, which is not a date. Write it as 2024-06-01, 2024-06 or 2024.")
+    raise InputError(f"{given!r} is not a date. Write it as 2024-06-01, 2024-06 or 2024.")
 
 
 def checked_query(query: str) -> str:

@@ -15,6 +15,7 @@ from teachtext.base.checksums import verify_checksum
 from teachtext.base.errors import StorageError
 from teachtext.base.files import FORMATS, KEY, KEY_BYTES, UNIQUE, check_format, digest, unique_name
 from teachtext.base.fingerprints import Stamp, file_key, has_stamp
+from teachtext.batches.loader import Loader
 from teachtext.evaluate.hubness import Hubness, video_ids
 from teachtext.models.base import Embedding
 from teachtext.models.embedded import select
@@ -33,14 +34,15 @@ class IndexSegment:
 
     A long video has scenes. Any other has moments: scenes that only choose a time. Both have their "KIND.spans".
     Rows lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a bank, each
-    ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on.
+    ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on. "absent.N" holds the keys of the
+    videos for which expert N had no rows.
 
     `mapped` is the path and the stamp of the file that backs the tensors, if one does.
     """
 
     def __init__(self, tensors: dict[str, Tensor], mapped: tuple[Path, Stamp] | None = None) -> None:
         self.tensors, self.mapped = tensors, mapped
-        self.keys = tensors["keys"].numpy().tobytes().hex(" ", KEY_BYTES).split()
+        self.keys = _keys(tensors["keys"])
         self.size = sum(tensor.nbytes for tensor in tensors.values())
         self._ends = {kind: self.counts(kind).cumsum(0) for kind in ("window", "scene", "moment")}
 
@@ -89,6 +91,14 @@ class IndexSegment:
         """False once its file has been retired, deleted or written to. Its tensors must then not be read."""
         return not self.mapped or has_stamp(*self.mapped)
 
+    def is_outdated(self, loader: Loader) -> bool:
+        """Whether an expert now has rows for a video that was embedded without them, as after --retry-failed."""
+        experts = range(len(loader.inputs.experts))
+        if "absent.0" not in self.tensors:  # Format 1 does not say. A model's only expert is never absent.
+            return len(experts) > 1
+        absent = [(expert, key) for expert in experts for key in _keys(self.tensors[f"absent.{expert}"])]
+        return any(loader.features[expert].lengths.get(key) for expert, key in absent)
+
     def embedding(self, kind: str) -> Embedding:
         """Empty if no video has a row of this kind."""
         names = (f"{kind}.{index}" for index in range(len(self.tensors)))
@@ -134,6 +144,10 @@ class IndexSegment:
     def _rows(self, kind: str, video: int) -> slice:
         ends = self._ends[kind]
         return slice(int(ends[video - 1]) if video else 0, int(ends[video]))
+
+
+def _keys(tensor: Tensor) -> list[str]:
+    return tensor.numpy().tobytes().hex(" ", KEY_BYTES).split()
 
 
 def _lacking_in_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -37,7 +37,7 @@ def write_vectors(folder: Path, searcher: Searcher, queries: Sequence[str] | Non
         np.save(folder / "texts.npy", np.empty((0, width), np.float32))
     if searcher.retriever.bank:
         correction = "QB-Norm" if searcher.retriever.beta else "The correction of hubs"
-        scoring += f" {correction}, which this model's searches apply, is left out."
+        scoring = f"{scoring.removesuffix('.')}. {correction}, which this model's searches apply, is left out."
     about = {"width": width, "exact": exact, "scoring": scoring}
     (folder / "vectors.json").write_text(json.dumps({**about, "videos": rows, "texts": sentences}))
     return {"width": width, "exact": exact, "scoring": scoring, "videos": len(rows), "texts": len(sentences)}

@@ -31,7 +31,7 @@ class VideoFile:
             yield self.path
         finally:
             if not has_stamp(self.path, self.stamp):
-                raise NoVideoFileError(f"{self.path.name} changed while it was read. Run extract again.")
+                raise NoVideoFileError(f"{self.path.name} changed while it was read. Search again.")
 
     def open(self) -> io.FileIO:
         """The bytes, which end early if the file changes."""
@@ -56,6 +56,7 @@ class VideoFiles:
     dataset: Dataset
     memory: Path
     folder: Path | None = None
+    bundled: bool = False
 
     @cached_property
     def names(self) -> dict[str, list[str]]:
@@ -80,10 +81,11 @@ class VideoFiles:
         for name in names:
             if file := self._named(name, key):
                 return file
-        raise NoVideoFileError(
-            f"{names[0]} is not in the videos folder, or has changed. "
-            "Run extract again or, if the folder moved, pass --videos."
-        )
+        if self.bundled:
+            remedy = "If the videos are elsewhere, start serve with --videos DIR."
+        else:
+            remedy = f"Run teachtext extract {self.dataset.name}, with --videos DIR if the folder has moved."
+        raise NoVideoFileError(f"{names[0]} is not in the videos folder, or has changed. {remedy}")
 
     def is_stale(self, name: str, key: str) -> bool:
         """Whether a video's file is gone, out of reach or no longer the same."""

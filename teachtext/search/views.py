@@ -85,6 +85,8 @@ def _part(model: Model, loader: Loader, videos: Sequence[Video]) -> dict[str, Te
     modalities = [expert.spec.modality for expert in loader.inputs.experts]
     scenes = [scenes_of(own, modalities) for own in timings]
     tensors = {"keys": torch.frombuffer(bytearray.fromhex("".join(keys)), dtype=torch.uint8).view(-1, KEY_BYTES)}
+    for expert, feature in enumerate(loader.features):
+        tensors[f"absent.{expert}"] = tensors["keys"][torch.tensor([not feature.lengths[key] for key in keys])]
     tensors |= _embed(model, loader, "whole", [Clip(video) for video in videos])
     for kind, wanted in (("scene", True), ("moment", False)):
         spans = [own.spans for own, ranked in scenes if ranked == wanted]

@@ -52,9 +52,10 @@ class Api:
     @explain_gpu_memory()
     def search(self) -> dict[str, Any]:
         parameters.only(*PARAMETERS, repeatable=("only", "in"))
-        if ("q" if "like" in request.args else "time") in request.args:
+        unwanted = "q" if "like" in request.args else "time"
+        if unwanted in request.args:
             raise InputError("Give either q, or like with its time.")
-        like = self.shelf.name_of(request.args["like"]) if "like" in request.args else None
+        like = self.shelf.names_of(request.args["like"])[0] if "like" in request.args else None
         query = "" if like else checked_query(request.args.get("q", ""))
         options, library = self._options(), self.shelf.library
         with self.shelf.searching:
@@ -74,7 +75,7 @@ class Api:
         if "video" in request.args:
             if within:
                 raise InputError("Give either video or in.")
-            within = [self.shelf.name_of(request.args["video"])]
+            within = self.shelf.names_of(request.args["video"])
         return Options(
             top=int(top),
             qb_norm=parameters.switch("qb_norm"),
@@ -87,7 +88,7 @@ class Api:
 
     def _run(self) -> str | None:
         runs = self.shelf.runs()
-        run = request.args["run"] or None if "run" in request.args else runs[0]
+        run = request.args.get("run", runs[0]) or None
         if run not in runs:
             abort(404, f"There is no run {run or ''!r} here. It may have been deleted. Choose another model.")
         return run

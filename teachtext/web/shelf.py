@@ -87,11 +87,11 @@ class Shelf:
     def files(self) -> VideoFiles:
         return self.library.files()
 
-    def name_of(self, key: str) -> str:
-        """The first of the videos that have this key."""
+    def names_of(self, key: str) -> list[str]:
+        """The videos that have this key."""
         if not (names := self.files().names.get(key)):
             raise NoVideoFileError("There is no such video here any more. Search again.")
-        return names[0]
+        return names
 
     def load(self) -> None:
         """Open the library and load its models, so that the first search is quick."""

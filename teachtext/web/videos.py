@@ -17,7 +17,7 @@ from teachtext.base.kinds import kind_of
 from teachtext.media.cut import cut
 from teachtext.media.playback import PIECE_SECONDS, PIECE_TYPE, Footage, footage, still
 from teachtext.search.cuts import cut_name
-from teachtext.search.video_files import NoVideoFileError, VideoFile
+from teachtext.search.video_files import VideoFile
 from teachtext.web import parameters
 from teachtext.web.shelf import Shelf
 
@@ -88,7 +88,7 @@ class Videos:
             return _lasting(still(path, time, side), "image/jpeg")
 
     def transcript(self, key: str) -> dict[str, Any]:
-        name = self.shelf.name_of(key)
+        name = self.shelf.names_of(key)[0]
         with self.shelf.searching:
             lines = self.shelf.library.transcript(name)
         fields = ("start", "end", "text", "source")
@@ -124,16 +124,7 @@ class Videos:
         return _lasting("\n".join([*lines, "#EXT-X-ENDLIST", ""]).encode(), "application/vnd.apple.mpegurl")
 
     def _find(self, key: str) -> VideoFile:
-        files = self.shelf.files()
-        try:
-            return files.find(key)
-        except NoVideoFileError as error:
-            if not (self.shelf.bundled and key in files.names and files.dataset.folders):
-                raise
-            raise NoVideoFileError(
-                f"{files.names[key][0]} is not in the videos folder, or has changed since the bundle was exported. "
-                "If the videos are elsewhere, start serve with --videos DIR."
-            ) from error
+        return self.shelf.files().find(key)
 
     @contextmanager
     def _footage(self, key: str) -> Iterator[Footage]:

@@ -1,7 +1,6 @@
 """Stage one: fill the cache."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -11,7 +10,7 @@ from typing import Any, Unpack, cast
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
-from teachtext.base.kinds import kind_of
+from teachtext.base.kinds import count_kinds
 from teachtext.base.options import parse, pick
 from teachtext.base.plugins import remember
 from teachtext.base.results import ExtractedSubtitles, ExtractResult, ImportResult
@@ -156,10 +155,9 @@ class Extracting(Base):
     def _dataset_report(self, found: Scan) -> dict[str, Any]:
         """A shard that has not seen every file does not know the splits."""
         inventory = found.inventory
-        kinds = Counter(kind_of(video.name) for video in found.dataset.videos)
         return {
             "dataset": found.dataset.name,
-            "files": {"videos": kinds["video"], "photos": kinds["photo"], "audio": kinds["audio"]},
+            "files": count_kinds(video.name for video in found.dataset.videos),
             "excluded": inventory.excluded,
             "missing_videos": found.unmatched,
             "removed_videos": found.removed,

@@ -13,7 +13,7 @@ from teachtext.base.files import user_path
 from teachtext.base.hub import bundle_folder, is_hub_id
 from teachtext.base.results import Answer, BundleExport, FeatureExport, SearchResult, TranscriptExport
 from teachtext.datasets.dataset import Dataset
-from teachtext.search.queries import PICTURES, Options, checked_query
+from teachtext.search.queries import Options, checked_query
 from teachtext.workspace.arguments import Location, Names
 from teachtext.workspace.base import Base, split_names
 
@@ -87,6 +87,8 @@ class Searching(Base):
             after=after,
             before=before,
         )
+        if cut is not None and user_path(cut).is_file():
+            raise InputError(f"{cut} is a file. Give --cut a folder, which is made if need be.")
         if query is not None and like is None:
             queries = _checked(query)
             library = self._library(dataset, device, run)
@@ -97,7 +99,7 @@ class Searching(Base):
             answers = [library.like_file(run or None, example, options)]
         results = [result for answer in answers for result in answer["results"]]
         if stale := sorted({result["video"] for result in results if result["stale"]}):
-            _warn_of_stale(stale, library.dataset(), bundled=bool(self._bundle(dataset)))
+            _warn_of_stale(stale, library.dataset(), library.bundled)
         if cut is not None:
             from teachtext.search.cuts import save_moments
 
@@ -228,8 +230,7 @@ def _warn_of_stale(names: list[str], dataset: Dataset, bundled: bool) -> None:
 def _example(query: Queries | None, like: Location | None, options: Options) -> Path:
     if like is None or query is not None:
         raise InputError("Give either a sentence to search for, or --like and a picture or a clip.")
-    if options.only and PICTURES not in options.only:
-        raise InputError("--like compares pictures. Leave out --only.")
+    options.require_pictures()
     if not user_path(like).is_file():
         raise InputError(f"There is no file {like}. Give --like the path of a picture or a clip.")
     return user_path(like)

@@ -11,7 +11,7 @@ from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.cli import main
 from teachtext.embeddings.registry import load_text_encoder
 from teachtext.pipeline import subtitles
-from teachtext.pipeline.words import transcript, word_sources
+from teachtext.pipeline.words import transcripts, word_sources
 from teachtext.search.words import WordIndex
 from teachtext.store.segment import Rows
 from tests import tiny
@@ -149,7 +149,7 @@ def test_transcripts_come_from_subtitles_or_else_from_speech(workspace, folder, 
     (folder / "a.srt").write_text(srt("written"))
     workspace.extract("d")
     pin_speech(workspace, 2, Rows(np.ones((1, 2)), np.array([62.0]), np.array([[61.0, 63.25]]), ["1 < 2"]))
-    assert transcript(*state(workspace), "a.mp4") == [(0.1, 0.3, "written", "subtitles")]
+    assert dict(transcripts(*state(workspace), ["a.mp4"])) == {"a.mp4": [(0.1, 0.3, "written", "subtitles")]}
     command = ["export", "d", "--transcripts", str(tmp_path / "out"), "--workspace", str(workspace.path)]
     assert "Wrote 3 transcripts" in CliRunner().invoke(main, command).output
     spoken = "WEBVTT\n\n00:01:01.000 --> 00:01:03.250\n1 &lt; 2\n"

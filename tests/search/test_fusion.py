@@ -8,8 +8,11 @@ from teachtext import Workspace
 from teachtext.base.errors import InputError
 from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Video
-from teachtext.search.fusion import Scale, joint_strength
+from teachtext.search.fusion import Scale, fused_moments, joint_strength
+from teachtext.search.moments import Moment
+from teachtext.search.searcher import Match
 from teachtext.search.words import Hit
+from teachtext.search.words import index as word_index
 from teachtext.store.segment import ABSENT
 from tests.search.words.archive import EXPERTS, Archive
 from tests.search.world import VOCABULARY, scores
@@ -107,3 +110,37 @@ def test_a_bundle_keeps_words_and_captions(workspace, world, talks, tmp_path):
     library = other._library(tmp_path / "bundle", "auto", None)
     assert [line.text for line in library.transcript("talk.mp4")][2] == QUOTE
     assert library.caption(world.captions[0].video) == world.captions[0].text
+
+
+def test_pictures_cannot_stand_in_for_a_quotation(workspace, talks):
+    def sure(query, **options):
+        return [own["video"] for own in workspace.search("d", query, **options) if not own["weak"]]
+
+    assert sure('"every candidate"') == ["talk.mp4"]
+    assert sure('" w3 w3 w3 "', only="pictures")
+    assert sure('" w3 w3 w3 "') == []
+
+
+def test_a_video_that_is_found_by_its_name_lists_further_moments_only_if_they_match():
+    match = Match(0.5, 0.5, None, [Moment(30, 35, 32, 0.0), Moment(60, 65, 62, 0.1)])
+    name = Hit("lisbon.mp4", "paths", "lisbon.mp4", None, None, 0.9)
+
+    def sources(bar):
+        return [[own["source"] for own in found["evidence"]] for found in fused_moments(match, [name], Scale(bar))]
+
+    assert sources(bar=0.6) == [["paths"]]
+    assert sources(bar=0.3) == [["pictures", "paths"], ["pictures"]]
+
+
+def test_speech_that_arrives_is_found_with_the_loaded_encoder_though_pictures_failed(
+    workspace, world, talks, monkeypatch
+):
+    world.put("late.mp4", None, text_key("late.mp4"))
+    assert workspace.search("d", ["holiday"], only="speech")[0]["results"] == []
+    monkeypatch.setattr(word_index, "load_text_encoder", None)
+    Archive(workspace.cache.root.parent).add("late.mp4", "urlaub", "thirty", step=20, keep_words=False)
+    (answer,) = workspace.search("d", ["holiday"])
+    best = answer["results"][0]
+    assert (best["video"], best["plain_score"], answer["left_out"]) == ("late.mp4", None, ["late.mp4"])
+    # Its line was stored with only the time of its middle.
+    assert [best["moments"][0][name] for name in ("start", "time", "end")] == [0, 2, 4.5]

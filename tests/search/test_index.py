@@ -125,16 +125,20 @@ def test_plain_search_follows_the_pins(workspace, world):
     assert min(everything(workspace, "w3", qb_norm=False).values()) > 0.9
 
 
-def test_a_segment_of_format_1_without_long_videos_is_used_as_it_is(workspace, world, embedded):
-    run = world.train()
+@pytest.mark.parametrize(("experts", "again"), [("look", 0), ("look,hear", 48)])
+def test_a_segment_of_format_1_is_used_unless_a_video_may_have_gained_sound(workspace, world, embedded, experts, again):
+    run = world.train(experts=experts)
     expected = everything(workspace, run=run)
     (path,) = stored(workspace)
     tensors, about = load_tensors(path, "")
     path.unlink()
-    old = {name: tensor for name, tensor in tensors.items() if not name.startswith(("scene.", "moment.spans"))}
+    old = {
+        name: tensor for name, tensor in tensors.items() if not name.startswith(("scene.", "moment.spans", "absent."))
+    }
     save_tensors(path.with_name(f"{files.unique_name()}.safetensors"), old, {**about, "format": "1"}, summed=False)
     embedded.clear()
-    assert (everything(Workspace(workspace.path), run=run), embedded) == (expected, [])
+    assert everything(Workspace(workspace.path), run=run) == pytest.approx(expected, abs=1e-6)
+    assert len(embedded) == again
 
 
 def test_a_repaired_video_joins_the_results(workspace, world, caplog):
@@ -247,3 +251,23 @@ def test_each_expert_gets_its_weight_or_none_where_the_model_has_none(workspace,
     mixture, aligned, zero_shot = (workspace.search("d", ["w1"], run=run)[0]["experts"] for run in (*runs, None))
     assert (mixture.keys(), sum(mixture.values())) == ({"look", "hear"}, pytest.approx(1))
     assert (aligned, zero_shot) == ({"look": None, "hear": None}, {"look": 1.0})
+
+
+def test_a_video_that_gains_sound_is_embedded_again(workspace, world, small_segments, embedded):
+    run, silent = world.train(), world.videos[0]
+    before = everything(workspace, run=run)
+    embedded.clear()
+    workspace.cache.write(world.experts["hear"], {silent.key: world.frames([1, 2])})
+    after = everything(workspace, run=run)
+    assert after[silent.name] != pytest.approx(before[silent.name])
+    assert len(embedded) < len(world.videos)
+    shutil.rmtree(workspace.path / "indexes")
+    assert everything(Workspace(workspace.path), run=run) == pytest.approx(after, abs=1e-5)
+
+
+def test_a_video_that_arrives_during_a_search_waits_for_the_next(workspace, world, monkeypatch):
+    library = workspace._library("d", "auto", None)
+    files = library.files()
+    world.put("new.mp4", world.frames([1]))
+    monkeypatch.setattr(library, "files", lambda: files)
+    assert len(everything(workspace)) == len(world.videos) - 1

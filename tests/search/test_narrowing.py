@@ -6,10 +6,11 @@ import av
 import pytest
 from click.testing import CliRunner
 
-from teachtext.base.errors import InputError
+from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.cli import main
 from teachtext.cli.search import clock
 from tests import tiny
+from tests.media.files import tones, write
 from tests.search.world import scores
 
 DAYS = {"Holiday/2023/a.mp4": "2023-07-01", "Holiday/2024/b [1].mp4": "2024-06-01", "work/c.mp4": "2024-05-31"}
@@ -33,7 +34,7 @@ def test_filters_choose_folders_names_and_days_and_copies_are_shown_once(workspa
     def found(source="d", **options):
         return {own["video"]: own["copies"] for own in workspace.search(source, "a screen", **options)}
 
-    assert found() == {a: ["work/copy.mp4"], b: [], c: []}
+    assert found() == {"work/copy.mp4": [a], b: [], c: []}
     for place in ("Holiday/2024", "holiday/2024/", "./Holiday/2024", "*/2024", b, folder / "Holiday/2024", folder / b):
         assert found(in_=place) == {b: []}
     assert found(in_="work") == {c: [], "work/copy.mp4": []}
@@ -79,3 +80,53 @@ def test_the_command_prints_clock_times_and_paths_that_open_and_hints_at_like(wo
     assert run("a screen", "--after", "2030").stdout == "Nothing matches.\n"
     assert "teachtext search d --like photo.JPG" in run("photo.JPG").stderr
     assert [clock(seconds) for seconds in (9.9, 307, 3907)] == ["0:09", "5:07", "1:05:07"]
+
+
+def test_a_place_may_end_in_a_dot_and_a_dot_is_the_current_folder(workspace, world, tmp_path, monkeypatch):
+    world.source = {"videos": str(tmp_path / "videos")}
+    for name in ("Acme Inc./a.mp4", "Acme Inc/b.mp4"):
+        (tmp_path / "videos" / name).parent.mkdir(parents=True)
+        world.put(name, world.frames([1]))
+    assert scores(workspace.search("d", "w1", in_="Acme Inc.")).keys() == {"Acme Inc./a.mp4"}
+    assert len(workspace.search("d", "w1", in_=".", top=100)) == 50
+    monkeypatch.chdir(tmp_path / "videos" / "Acme Inc")
+    assert scores(workspace.search("d", "w1", in_=".")).keys() == {"Acme Inc/b.mp4"}
+
+
+def test_what_cannot_be_cut_is_named_with_advice_that_works_and_stops_nothing(workspace, folder, tmp_path, caplog):
+    (folder / "broken.mp4").write_text("no video")
+    workspace.extract("d")
+    broken, *others = workspace.search("d", "broken", cut=tmp_path / "cuts")
+    assert (broken["video"], "cut" in broken["moments"][0]) == ("broken.mp4", False)
+    assert "broken.mp4 is not cut: it " in caplog.text
+    assert len(others) == len(list((tmp_path / "cuts").iterdir())) == 3
+    with pytest.raises(InputError, match="Give --cut a folder"):
+        workspace.search("d", "broken", cut=folder / "broken.mp4")
+    workspace.export("d", to=tmp_path / "bundle")
+    shutil.rmtree(folder)
+    for source, advice in (("d", "teachtext extract d, with --videos"), (tmp_path / "bundle", "serve with --videos")):
+        workspace.search(source, "a screen", cut=tmp_path / "more")
+        assert advice in caplog.messages[-1]
+
+
+def test_sound_alone_needs_speech_and_is_not_left_out_whatever_its_extension(workspace, encoders, tmp_path):
+    (folder := tmp_path / "recordings").mkdir()
+    for seconds, name in enumerate(("memo.m4a", "call.mp4"), 1):
+        write(folder / name, frames=(), sound=tones(seconds, 48000))
+    workspace.extract("d", videos=folder, experts=encoders.siglip)
+    with pytest.raises(MissingFeaturesError, match="extract d --experts speech"):
+        workspace.search("d", "a meeting")
+    tiny.write_video(folder / "red.mp4")
+    workspace.extract("d")
+    (answer,) = workspace.search("d", ["memo"])
+    assert (answer["results"][0]["video"], answer["left_out"]) == ("memo.m4a", [])
+    status = CliRunner().invoke(main, ["status", "d", "--workspace", str(workspace.path)])
+    assert "d: 2 videos, 1 audio file, no captions" in status.stdout
+
+
+def test_the_command_and_its_results_name_the_hub_correction(workspace, world):
+    found = [workspace.search("d", "w1", qb_norm=on)[0]["hub_correction"] for on in (True, False)]
+    assert found == ["neighbours", None]
+    command = ["search", "d", "w1", "--workspace", str(workspace.path)]
+    assert "Scores are lowered" in CliRunner().invoke(main, command).stdout
+    assert "lowered" not in CliRunner().invoke(main, [*command, "--no-qb-norm"]).stdout

@@ -6,6 +6,7 @@ import pytest
 
 from teachtext.base.errors import InputError
 from teachtext.base.fingerprints import file_key
+from teachtext.pipeline import subtitles
 from tests import tiny
 from tests.search.world import scores
 from tests.web.pages import LONG, MARKUP, SAID
@@ -47,6 +48,8 @@ def test_the_endpoint_answers_as_search_does_and_follows_new_runs_and_videos(wor
         ("q=w1&like=0", 400, "either q"),
         ("q=w1&only=smell", 400, "no source 'smell'"),
         ("q=w1&after=soon", 400, "not a date"),
+        ("q=w1&in=nowhere", 400, "Give a folder, a video or a pattern"),
+        ("q=w1&after=2024&before=2024", 400, "choose a later end"),
         ("like=0", 404, "no such video"),
         ("q=w1&run=other", 404, "no run 'other'"),
     ],
@@ -119,3 +122,15 @@ def test_a_bundle_keeps_its_words_and_marks_a_replaced_file(archive, tmp_path):
 @pytest.mark.parametrize("span", ["", "start=0&end=601", "start=5&end=2", "start=nan&end=2"])
 def test_a_moment_to_save_needs_a_sensible_span(archive, span):
     assert client_of(archive.workspace, "d").get(f"/videos/{archive.keys[LONG]}/cut?{span}").status_code == 400
+
+
+def test_subtitles_beside_one_copy_are_those_of_the_video(workspace, encoders, tmp_path, monkeypatch):
+    monkeypatch.setattr(subtitles, "EMBEDDING", f"hf:{tiny.tiny_sentences(tmp_path / 'sentences')}")
+    shutil.copy(tiny.write_video(tmp_path / "videos" / "a.mp4"), tmp_path / "videos" / "b.mp4")
+    (tmp_path / "videos" / "b.srt").write_text("1\n00:00:00,100 --> 00:00:00,500\nzebra crossing\n")
+    workspace.extract("d", videos=tmp_path / "videos", experts=encoders.siglip)
+    client, key = client_of(workspace, "d"), file_key(tmp_path / "videos" / "a.mp4")
+    assert [line["text"] for line in client.get(f"/videos/{key}/transcript").json["lines"]] == ["zebra crossing"]
+    (result,) = client.get(f"/api/search?q=zebra+crossing&video={key}&only=subtitles").json["results"]
+    assert (result["video"], result["copies"]) == ("b.mp4", ["a.mp4"])
+    assert "found by pictures" in client.get(f"/api/search?like={key}&only=subtitles").json["error"]

@@ -53,8 +53,13 @@ class WordIndex:
         self.sources = [source for source in SOURCES if any(corpus.source == source for corpus in self._corpora)]
 
     @classmethod
-    def updated(cls, folder: Path, dataset: Dataset, pins: Pins, cache: Cache, device: str) -> Self:
-        """The index in `folder`, after adding the words that it lacks. Where it cannot be written, it is in memory."""
+    def updated(
+        cls, folder: Path, dataset: Dataset, pins: Pins, cache: Cache, device: str, before: Self | None = None
+    ) -> Self:
+        """The index in `folder`, after adding the words that it lacks. Where it cannot be written, it is in memory.
+
+        It takes over the encoders that `before` has loaded.
+        """
         # Files are looked at before they are read, so that what arrives meanwhile is noticed.
         subtitles = _subtitles_stamp(dataset)
         corpora = corpora_of(dataset, pins, cache)
@@ -63,6 +68,8 @@ class WordIndex:
         fill(folder, corpora, cache)
         index = cls(corpora, cache, device)
         index._made_from = dataset, pins, subtitles, seen
+        if before:
+            index._encoders = before._encoders
         return index
 
     @classmethod

@@ -61,6 +61,11 @@ def quoted_phrases(query: str) -> list[str]:
     return [phrase for phrase in _QUOTED.findall(query) if words(phrase)]
 
 
+def is_quotation(query: str) -> bool:
+    """Whether all of a query's words are in quotation marks."""
+    return bool(quoted_phrases(query)) and not words(_QUOTED.sub(" ", query))
+
+
 class Passage:
     """Parts of words, in which a word or a phrase is found however it is divided."""
 

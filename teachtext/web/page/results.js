@@ -124,7 +124,7 @@ function expert([name, weight]) {
 }
 
 function remarks({ results, experts, run, like }, { time }) {
-  const beta = results[0]?.qb_norm;
+  const { qb_norm: beta, hub_correction: hubs } = results[0] ?? {};
   const remedy = about.bundle
     ? "If the videos are elsewhere, start serve with --videos DIR."
     : about.indexing.length ? "Start serve again to index them as they are." : "Run extract again.";
@@ -132,6 +132,7 @@ function remarks({ results, experts, run, like }, { time }) {
     like && `Like ${like}${time ? ` at ${clock(time)}` : ""}.`,
     run && Object.values(experts).includes(null) && "This model joins its experts without weighting them.",
     run && beta && `QB-Norm is on (β = ${beta}).`,
+    run && hubs === "neighbours" && "Videos that match almost anything are lowered, by their nearest captions.",
     results.slice(0, shown).some((result) => result.stale) && `Some files were moved, deleted or changed. ${remedy}`,
   ].filter(Boolean).join(" ");
 }
