@@ -70,6 +70,7 @@ class Matched(WeightedFrames):
     @torch.no_grad()
     def imitate(self, texts: Sequence[Ragged], targets: Mapping[str, Tensor]) -> None:
         for reader, text in zip(self.readers, texts, strict=True):
+            assert isinstance(reader, _Reader)
             reader.standard.fit([text], _unit_rows)
         device, size = self.projection.weight.device, self.projection.in_features
         wanted = torch.cat([targets[expert.spec.checkpoint.revision] for expert in self.inputs.experts], dim=1)
