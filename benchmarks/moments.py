@@ -56,8 +56,9 @@ def events(clips):
         any_moment=sum(map(any, right)),
         moments_listed=float(np.mean([len(own) for own in right])),
     )
-    for label, videos in (("alone", others), ("beside the long video", [long, *others])):
-        answers = clips.search(videos, [clip.captions[0] for clip in clips.others])
+    rivals = {"alone": [], "beside the long video": [long], "beside its clips": [clip.video for clip in clips.chosen]}
+    for label, videos in rivals.items():
+        answers = clips.search([*videos, *others], [clip.captions[0] for clip in clips.others])
         firsts = [answer["results"][0]["video"] for answer in answers]
         found = sum(first == clip.video.name for first, clip in zip(firsts, clips.others, strict=True))
         record(f"{len(others)} short clips {label}", found_first=found, long_video_first=firsts.count("long"))

@@ -9,7 +9,7 @@ from torch import Tensor
 SENTENCES, VIDEOS = 48, 256  # Enough of each to measure a mean and a spread.
 MIN_SPREAD = 1e-3
 # In units of the spread. docs/figures.md has what they give.
-PENALTY = 0.25
+PENALTY = 0.15
 BAR, BAR_PER_CHANCE = 0.7, 0.4
 QUERY_SHARE = 0.5
 
