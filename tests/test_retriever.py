@@ -11,7 +11,7 @@ SENTENCES = ["a red screen", "it is all blue, and more than that"]
 
 
 def searched(workspace, dataset, paths, **options):
-    answers = workspace.search(dataset, SENTENCES, **options)
+    answers = workspace.search(dataset, SENTENCES, only="pictures", qb_norm=False, **options)
     return [
         [{own["video"]: own["score"] for own in answer["results"]}[path.name] for path in paths] for answer in answers
     ]
@@ -32,6 +32,11 @@ def test_every_retriever_scores_files_as_search_scores_the_cache(workspace, clip
     ):
         scores = retriever.score(retriever.encode_text(SENTENCES), retriever.encode_video(paths))
         np.testing.assert_allclose(scores, searched(workspace, "d", paths, run=run), atol=5e-3)
+    own, tested = workspace.retriever("d"), [clips.videos / "black.mp4", clips.videos / "white.mp4"]
+    corrected = own.score(own.encode_text(SENTENCES[0]), own.encode_video(tested), qb_norm=True)[0]
+    found = {result["video"]: result["score"] for result in workspace.search("d", SENTENCES[0], only="pictures")}
+    for path, score in zip(tested, corrected.tolist(), strict=True):
+        assert score == pytest.approx(found[path.name], abs=5e-3)
     assert retriever.score(retriever.encode_text("red"), retriever.encode_video(paths[0])).shape == (1, 1)
     for wrong, message in (([clips.captions], "not a video"), (["none.mp4"], "no file"), ([], "at least one")):
         with pytest.raises(TeachTextError, match=message):

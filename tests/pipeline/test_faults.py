@@ -201,7 +201,7 @@ def test_the_next_extract_repairs_a_damaged_chunk(jobs, workspace, harm):
         chunk.unlink()
     else:
         chunk.write_bytes(bytes(chunk.stat().st_size))
-    assert counts(jobs.finish(jobs.start("extract", "d")), "computed") == [40, 0]
+    assert counts(jobs.finish(jobs.start("extract", "d", "--plugin=tests.plain")), "computed") == [40, 0]
     jobs.assert_whole()
 
 

@@ -238,7 +238,7 @@ def test_a_timed_caption_selects_the_scenes_that_stand_for_it(start, end, expect
     [
         ({"epochs": 0}, "--epochs is 0. Expected int >= 1"),
         ({"learning_rate": float("nan")}, "--learning-rate"),
-        ({"model": "bert"}, "Use one of aligned, moee"),
+        ({"model": "bert"}, "Use one of aligned, matched"),
         ({"epoch": 3}, "no training option 'epoch'"),
         ({"text": "gpt2"}, "teachtext extract toy --text gpt2"),
         ({"model": "moee", "text": ["words", "pieces"], "fuse": "mean"}, "one width"),

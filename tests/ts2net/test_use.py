@@ -26,7 +26,8 @@ def test_the_shift_learns_the_direction_of_motion_and_a_mean_of_frames_cannot(ba
 
     def held_out_scores(name, shift):
         bars.workspace.train("bars", name=name, shift=shift, **options)
-        found = {own["video"]: own["score"] for own in bars.workspace.search("bars", "right", run=name, top=99)}
+        results = bars.workspace.search("bars", "right", run=name, top=99, only="pictures")
+        found = {own["video"]: own["score"] for own in results}
         return ([found[own] for own in sorted(found) if own.startswith(f"test-{way}")] for way in ("right", "left"))
 
     right, left = held_out_scores("shifted", True)
