@@ -32,8 +32,8 @@ class Matched(WeightedFrames):
         width: int = option(2048, "Width of the hidden layer.", ge=1, le=16384)
 
     defaults: ClassVar = {
-        "epochs": 60,
-        "learning_rate": 1e-4,
+        "epochs": 30,
+        "learning_rate": 1e-5,
         "weight_decay": 0.0,
         "scale": 100.0,
         "distill_loss": "match",
