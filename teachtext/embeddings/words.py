@@ -2,6 +2,8 @@
 
 import gzip
 import re
+import shlex
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -130,26 +132,23 @@ def train_table(dataset: Dataset | None, cache: Cache) -> Checkpoint:
         sentences = [words for text in sorted(texts, key=digest) if (words := words_of(text.lower()))]
         if not sentences:
             raise InputError("w2v-captions learns from training captions, and there are none. Pass --captions.")
-        from gensim.models import Word2Vec
-
-        _save(Word2Vec(sentences, **TRAINING).wv, cache.encoder_folder(checkpoint.revision), trained_on=videos)
+        vectors = _gensim_models().Word2Vec(sentences, **TRAINING).wv
+        _save(vectors, cache.encoder_folder(checkpoint.revision), trained_on=videos)
     return checkpoint
 
 
 def _read_vectors(path: Path) -> Any:
     """Binary if the name ends in .bin or .bin.gz, else text. The first bytes tell the variants apart."""
-    from gensim.models import KeyedVectors
-    from gensim.models.fasttext import load_facebook_vectors
-
+    models = _gensim_models()
     binary = path.name.lower().removesuffix(".gz").endswith(".bin")
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
             start = file.readline(100)
         if start.startswith(FASTTEXT_MAGIC):
-            return load_facebook_vectors(str(path))
+            return models.fasttext.load_facebook_vectors(str(path))
         # word2vec and fastText start with the table's shape. GloVe and GrOVLE start with the first word.
         no_header = not binary and not re.fullmatch(rb"\d+ \d+\s*", start)
-        vectors = KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=no_header)
+        vectors = models.KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=no_header)
         if not vectors.vectors.size:
             raise ValueError("it holds no numbers")
     except (ValueError, TypeError, EOFError, OSError, AssertionError, NotImplementedError) as error:
@@ -158,6 +157,17 @@ def _read_vectors(path: Path) -> Any:
             "A binary file must end in .bin or .bin.gz; any other is read as text, a word and its numbers on each line."
         ) from error
     return vectors
+
+
+def _gensim_models() -> Any:
+    try:
+        from gensim import models
+    except ModuleNotFoundError as error:
+        raise EncoderError(
+            "Word vectors need gensim, which pip cannot install on this Python. "
+            f"In teachtext's clone, run: scripts/install-gensim {shlex.quote(sys.executable)}"
+        ) from error
+    return models
 
 
 def _save(vectors: Any, folder: Path, trained_on: Iterable[str]) -> None:

@@ -1,4 +1,5 @@
 import gzip
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -109,3 +110,12 @@ def test_vectors_trained_on_captions_repeat_and_record_their_videos(tmp_path):
         assert cache.videos_seen_by(spec) == {"seen"}
     assert rows[0].shape == (2, 300)
     np.testing.assert_array_equal(*rows)
+
+
+def test_without_gensim_a_new_table_names_the_script_and_a_converted_one_still_serves(cache, tmp_path, monkeypatch):
+    encoder_of("glove", tmp_path / "vectors.txt", TEXT, cache)
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    (rows,) = encoder_of("glove", tmp_path / "vectors.txt", TEXT, cache).encode(["dog"])
+    np.testing.assert_array_equal(rows, VECTORS[[1]])
+    with pytest.raises(EncoderError, match="scripts/install-gensim"):
+        encoder_of("w2v", tmp_path / "vectors.bin", HEADER + BINARY, cache)
