@@ -36,7 +36,7 @@ def open_video(path: Path, headers_only: bool = False) -> InputContainer:
     options = {"format_whitelist": formats, "protocol_whitelist": "file"}
     if headers_only:  # FFmpeg otherwise decodes a frame of each stream, to learn its form.
         options["codec_whitelist"] = "none"
-    return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
+    return av.open(str(path.absolute()), container_options=options)
 
 
 def packets(container: InputContainer, tick: Callable[[], None]) -> Iterator[av.Packet]:
