@@ -82,7 +82,7 @@ class Footage:
             options = {"output_ts_offset": str(start + 1), "mpegts_flags": "initial_discontinuity"}
         with _decoding(self.path) as container, av.open(file, "w", format=form, options=options) as output:
             stream = picture_stream(container)
-            rate = min(MOST_FRAMES_A_SECOND, max(10, round(stream.guessed_rate or 25))) if stream else 10
+            rate = min(MOST_FRAMES_A_SECOND, max(10, round(float(stream.guessed_rate or 25)))) if stream else 10
             count = max(1, math.ceil(min(PIECE_SECONDS, self.duration - start) * rate))
             pictures = self._pictures(stream, start + np.arange(count) / rate)
             first = next(pictures)
