@@ -40,7 +40,7 @@ def _video_date(path: Path) -> date | None:
     for name in LOCAL_TAGS:
         if day := _day_in(tags.get(name, "")):
             return day
-    created = tags.get("creation_time", "")
+    created = tags.get("creation_time", "").partition(";")[0]  # FFmpeg joins the values of a repeated tag.
     if not _day_in(created):
         return None
     try:

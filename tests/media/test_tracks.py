@@ -25,7 +25,8 @@ def with_tracks(path, *sounds, codec="aac"):
     sources = [readers[0].streams.video[0], *(reader.streams.audio[0] for reader in readers)]
     with av.open(str(path), "w") as writer:
         streams = {source: writer.add_stream_from_template(source) for source in sources}
-        streams[sources[1]].disposition = av.stream.Disposition.default
+        for source in sources[2:]:
+            streams[source].disposition = av.stream.Disposition(0)
         packets = [packet for reader in readers for packet in reader.demux() if packet.size]
         for packet in sorted(packets, key=lambda packet: packet.dts * packet.time_base):
             if packet.stream in streams:
