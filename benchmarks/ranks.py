@@ -1,29 +1,39 @@
 """Ranks in both directions for MSR-VTT's full test split, beside sorting each row and column."""
 
-import numpy as np
 import torch
 
-from benchmarks.timing import report, timed
+from benchmarks.timing import median_seconds, report
+from teachtext.base.devices import choose_device
 from teachtext.evaluate.metrics import rank
 
 VIDEOS, CAPTIONS_EACH = 2990, 20
 
 
 def by_sorting(scores, video_of):
-    t2v = (np.argsort(-scores, axis=1) == video_of[:, None]).argmax(axis=1)
-    v2t = (video_of[np.argsort(-scores.T, axis=1)] == np.arange(VIDEOS)[:, None]).argmax(axis=1)
-    return t2v + 1, v2t + 1
+    videos = torch.arange(VIDEOS, device=scores.device)
+    t2v = (scores.argsort(dim=1, descending=True) == video_of[:, None]).byte().argmax(dim=1)
+    v2t = (video_of[scores.T.argsort(dim=1, descending=True)] == videos[:, None]).byte().argmax(dim=1)
+    return t2v.cpu() + 1, v2t.cpu() + 1
 
 
 def main():
-    video_of = np.repeat(np.arange(VIDEOS), CAPTIONS_EACH)
-    scores = np.random.default_rng(0).standard_normal((len(video_of), VIDEOS), np.float32)
-    matrix = torch.from_numpy(scores)
-    theirs, expected = timed(lambda: by_sorting(scores, video_of))
-    ours, found = timed(lambda: rank(lambda rows, columns: matrix[rows, columns], torch.from_numpy(video_of), VIDEOS))
-    for ranks, other in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ranks, other, atol=1)  # Sorting breaks ties, where `rank` counts them half.
-    report(f"Ranks for {len(video_of)} x {VIDEOS}", "sorting", theirs, ours)
+    device = choose_device()
+    video_of = torch.arange(VIDEOS, device=device).repeat_interleave(CAPTIONS_EACH)
+    scores = torch.randn(len(video_of), VIDEOS, generator=torch.Generator().manual_seed(0)).to(device)
+    found = {}
+
+    def sort():
+        found["theirs"] = by_sorting(scores, video_of)
+
+    def count():
+        found["ours"] = rank(lambda rows, columns: scores[rows, columns], video_of, VIDEOS)
+
+    repeats, warm_ups = (5, 1) if device.type == "cuda" else (1, 0)
+    theirs, ours = median_seconds(sort, repeats, warm_ups), median_seconds(count, repeats, warm_ups)
+    for ranks, other in zip(found["ours"], found["theirs"], strict=True):
+        # Sorting breaks ties, where `rank` counts them half.
+        torch.testing.assert_close(torch.as_tensor(ranks), other, atol=1, rtol=0, check_dtype=False, check_device=False)
+    report(f"Ranks for {len(video_of)} x {VIDEOS} on {device}", "sorting", theirs, ours)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from benchmarks.plain_ce import PlainCE
 from benchmarks.timing import median_seconds, report
 from teachtext.base.checkpoints import Checkpoint
-from teachtext.base.devices import choose_device
+from teachtext.base.devices import choose_device, training_dtype
 from teachtext.batches.inputs import Input, Inputs
 from teachtext.batches.loader import Examples, Gallery, Queries
 from teachtext.batches.tensors import Memory, Ragged
@@ -53,18 +53,19 @@ def max_margin(scores, margin):
 
 
 def plain_stepper(plain, inputs, teachers, config, device):
-    """Padded items from a DataLoader, teachers' stored embeddings, and torch's default Adam."""
+    """Padded items from a DataLoader, teachers' stored embeddings, fused Adam, and bfloat16 where teachtext has it."""
     everything = torch.arange(VIDEOS, device=device)
     columns = [[part.cpu() for part in ragged.take(everything)] for ragged in inputs]
     columns += [[teacher.texts[0].cpu(), teacher.videos[0].cpu()] for teacher in teachers]
     items = [[(first[index], second[index]) for first, second in columns] for index in range(VIDEOS)]
     loader = DataLoader(items, batch_size=config.training.batch_size, shuffle=True)
     batches = (batch for _ in count() for batch in loader)
-    optimizer = torch.optim.Adam(plain.parameters())
+    optimizer = torch.optim.Adam(plain.parameters(), fused=True)
 
     def step():
         text, *rest = ([part.to(device) for part in pair] for pair in next(batches))
-        scores = plain.train()(text, rest[: len(EXPERTS)])
+        with torch.autocast(device.type, torch.bfloat16, enabled=training_dtype(device) == torch.bfloat16):
+            scores = plain.train()(text, rest[: len(EXPERTS)]).float()
         target = sum(texts @ videos.T for texts, videos in rest[len(EXPERTS) :]) / len(teachers)
         loss = max_margin(scores, config.loss.margin) + huber_loss(scores, target)
         optimizer.zero_grad()
@@ -78,10 +79,12 @@ def plain_stepper(plain, inputs, teachers, config, device):
 @click.command(help=__doc__)
 @click.option("--device", default="auto")
 @click.option("--steps", default=5)
-def main(device, steps):
+@click.option("--optimizer", default="adamw", help="That of teachtext. The paper's recipe has radam.")
+def main(device, steps, optimizer):
     torch.manual_seed(0)
     device = choose_device(device)
-    config = Config.of({"model": "ce+", "width": WIDTH, "loss": "max-margin", "rescale": False}, student=True)
+    options = {"model": "ce+", "width": WIDTH, "loss": "max-margin", "rescale": False, "optimizer": optimizer}
+    config = Config.of(options, student=True)
     model = config.model(Inputs((TEXT,), EXPERTS), config.model_options).to(device)
     plain = PlainCE(model, WIDTH).to(device)
     text, *experts = inputs = [random_rows(source, Memory(device, Path())) for source in (TEXT, *EXPERTS)]
@@ -97,9 +100,10 @@ def main(device, steps):
     theirs = median_seconds(plain_stepper(plain, inputs, teachers, config, device), steps, warm_ups)
     del plain
     step = Step(model, examples, teachers, config)
+    step.optimizer.before(100, 100)
     batches = (torch.randperm(VIDEOS, device=device)[: config.training.batch_size] for _ in count())
     ours = median_seconds(lambda: step(next(batches)).item(), steps, warm_ups)
-    report(f"TT-CE+ step on {device}", "a plain implementation", theirs, ours)
+    report(f"TT-CE+ step with {optimizer} on {device}", "a plain implementation", theirs, ours)
     if device.type == "cuda":
         report("The same", "the authors' code on an H100", AUTHORS_SECONDS, ours)
 

@@ -196,6 +196,7 @@ class Placement(TorchFunctionMode):
             self.gpu.transfer(device_of(args[1]), device_of(args[0]))
             return function(*args, **kwargs)
 
+        kwargs.pop("pin_memory", None)
         device = self._common_device(name, args, kwargs)
         if device != CPU:
             self._check_reading(name, args)
@@ -348,6 +349,7 @@ def _patches_outside_cuda():
 
     return [
         patch.object(torch._C, "_group_tensors_by_device_and_dtype", group_on_their_device),
+        patch.object(torch.accelerator, "current_accelerator", lambda check_available=False: None),
         patch.object(torch.autocast, "__init__", start_autocast_on_the_cpu),
         patch.object(torch.random, "fork_rng", lambda *options, **named_options: fork_rng([])),
     ]

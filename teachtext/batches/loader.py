@@ -176,14 +176,18 @@ class Loader:
         return self.stand_ins.get((source.name, source.spec.key), source.spec)
 
     def _load(self, source: Input, feature: Feature, keys: list[str], clips: Sequence[Clip] | None = None) -> Ragged:
+        lengths = [feature.lengths.get(key, 0) for key in keys]
         if source.spec.modality in (PICTURE_TOKENS, TEXT_TOKENS):
-            return Streamed(source, feature, keys, clips, self.memory.device)
+            rows = sum(kept_shape(source, length)[0] for length in lengths)
+            # Twice their size leaves the backbone's activations as much again.
+            if not self.memory.holds(2 * rows * source.width * torch.half.itemsize):
+                return Streamed(source, feature, keys, clips, self.memory.device)
         items = feature.read(keys, mapped=True)
         if (stored := self._stored(source)) is not source.spec:
             items = ((at, rescaled(rows, stored, source.spec)) for at, rows in items)
         if clips:
             items = ((at, part_of(rows, clips[at], source.spec.modality)) for at, rows in items)
-        return pack(source, [feature.lengths.get(key, 0) for key in keys], items, self.memory)
+        return pack(source, lengths, items, self.memory)
 
     def _missing(self, source: Input, kind: str, names: list[str]) -> MissingFeaturesError:
         remedy = f"Run: teachtext extract {self.dataset}" + (f" --run {self.run}" if self.run else "")

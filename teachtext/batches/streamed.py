@@ -10,12 +10,10 @@ from torch import Tensor
 
 from teachtext.batches.inputs import Input
 from teachtext.batches.rows import keep_rows, part_of
-from teachtext.batches.tensors import Padded, Ragged
+from teachtext.batches.tensors import VALUES_PER_BATCH, Padded, Ragged
 from teachtext.datasets.dataset import Clip
 from teachtext.store.cache import Feature
 from teachtext.store.segment import Rows
-
-VALUES_PER_BATCH = {"cpu": 1 << 21, "cuda": 1 << 26}
 
 
 class Streamed(Ragged):
@@ -45,8 +43,10 @@ class Streamed(Ragged):
 
     def take(self, index: Tensor) -> Padded:
         starts, lengths, numbers = self.starts[index].tolist(), self.lengths[index].tolist(), self.values.numpy()
-        batch = np.zeros((len(index), max(1, *lengths), self.feature.width), np.float16)
+        shape = len(index), max(1, *lengths), self.feature.width
+        staging = torch.zeros(shape, dtype=torch.half, pin_memory=index.is_cuda)
+        batch = staging.numpy()
         for place, rows in self.feature.read([self.keys[position] for position in index.tolist()], mapped=True):
             batch[place, : lengths[place]] = rows.values[numbers[starts[place] :][: lengths[place]]]
         mask = torch.arange(batch.shape[1], device=index.device) < self.lengths[index, None]
-        return Padded(torch.from_numpy(batch).to(index.device).float(), mask)
+        return Padded(staging.to(index.device, non_blocking=True).float(), mask)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 ALWAYS_FITS = 64 << 20
 HEADROOM = 0.125  # The share of a GPU that is left for activations.
+VALUES_PER_BATCH = {"cpu": 1 << 21, "cuda": 1 << 26}
 
 
 class Padded(NamedTuple):
@@ -43,12 +44,16 @@ class Memory:
         with tempfile.TemporaryFile(dir=self.scratch) as file:
             return torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size)).view(dtype).view(shape)
 
-    def place(self, tensor: Tensor) -> Tensor:
-        """Move to the device, if that leaves room to compute."""
+    def holds(self, size: int) -> bool:
+        """Whether this many bytes can live on a GPU, and leave room to compute."""
         if self.device.type != "cuda" or not self.resident:
-            return tensor
+            return False
         headroom = torch.cuda.mem_get_info(self.device)[1] * HEADROOM
-        return tensor.to(self.device) if tensor.nbytes + self.reserved + headroom <= self.free() else tensor
+        return size + self.reserved + headroom <= self.free()
+
+    def place(self, tensor: Tensor) -> Tensor:
+        """Move to the device, if it holds the tensor."""
+        return tensor.to(self.device) if self.holds(tensor.nbytes) else tensor
 
     def free(self) -> int:
         """The bytes that the device can still give."""
@@ -85,7 +90,9 @@ class Ragged:
     @property
     def batch_size(self) -> int:
         """How many items to embed at a time."""
-        return 1024 if self.lengths.is_cuda else 256
+        if not self.lengths.is_cuda:
+            return 256
+        return min(1024, max(1, VALUES_PER_BATCH["cuda"] // (self.longest * max(self.values.shape[1], 1))))
 
     def select(self, index: Tensor) -> "Ragged":
         """Some of the items, without a copy of their rows."""

@@ -47,20 +47,26 @@ class MaskedBatchNorm(nn.Module):
 
 
 class WideLinear(nn.Linear):
-    """A linear layer that, on a CPU, writes each step's weight gradient over the last one.
+    """A linear layer whose weight gradient is costly to store. Use it once in a step: that does not accumulate.
 
-    The text projection holds most of a model's parameters, and fresh memory for its gradient costs more than the
-    product that fills it. So use the layer once in a step: its gradient does not accumulate.
+    The text projection holds most of a model's parameters. On a CPU, fresh memory for its gradient costs more than the
+    product that fills it, so each gradient is written over the last. With `keeps_factors` there is no gradient: the
+    optimiser takes `factors`, which are the (B, out) gradient of the output and the (B, in) input.
     """
 
+    keeps_factors = False
+    factors: tuple[Tensor, Tensor]
     gradient: Tensor | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda or not (self.training and torch.is_grad_enabled()):
+        if (x.is_cuda and not self.keeps_factors) or not (self.training and torch.is_grad_enabled()):
             return super().forward(x)
 
         def store(upstream: Tensor) -> None:
-            self.weight.grad = self.gradient = torch.mm(upstream.T.float(), x.detach(), out=self.gradient)
+            if self.keeps_factors:
+                self.factors = upstream, x.detach()
+            else:
+                self.weight.grad = self.gradient = torch.mm(upstream.T.float(), x.detach(), out=self.gradient)
 
         y = nn.functional.linear(x, self.weight.detach(), self.bias)
         y.register_hook(store)

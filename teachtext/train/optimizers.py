@@ -1,15 +1,22 @@
 """The optimiser of a model's parameter groups, with its schedule."""
 
 import math
+import shutil
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from teachtext.base.devices import training_dtype
 from teachtext.models.base import Group
+from teachtext.models.layers import WideLinear
 from teachtext.train.config import Training
 
 WARM_UP = 0.1  # The share of all steps, under the cosine schedule.
 LOOKAHEAD_STEPS, LOOKAHEAD_SHARE = 6, 0.5
+FEWEST_FUSED_WEIGHTS = 1 << 24  # A smaller layer gains less than compiling the kernel takes.
 # Ranger is RAdam inside Lookahead. BERT's Adam is AdamW without the bias correction.
 CONSTANTS = {"ranger": ((0.95, 0.999), 1e-5), "bert-adam": ((0.9, 0.98), 1e-6)}
 
@@ -22,10 +29,25 @@ def rate_factor(training: Training, step: int, steps_per_epoch: int) -> float:
     return progress / WARM_UP if progress < WARM_UP else (1 + math.cos(math.pi * progress)) / 2
 
 
-class Optimizer:
-    """`update` can be captured in a CUDA graph. `before` and `after` surround it, outside the graph."""
+def layers_to_fuse(model: nn.Module, training: Training, device: torch.device) -> list[WideLinear]:
+    """Those that `fused_update` can take. Clipping needs their gradients, and Triton needs a C compiler."""
+    if training_dtype(device) != torch.bfloat16 or training.clip_norm:
+        return []
+    if not (find_spec("triton") and shutil.which("gcc")):
+        return []
+    wide = [layer for layer in model.modules() if isinstance(layer, WideLinear) and layer.weight.requires_grad]
+    return [layer for layer in wide if layer.weight.numel() >= FEWEST_FUSED_WEIGHTS]
 
-    def __init__(self, groups: list[Group], training: Training, device: torch.device) -> None:
+
+class Optimizer:
+    """`update` can be captured in a CUDA graph. `before` and `after` surround it, outside the graph.
+
+    The weights of the `fused` layers get the same steps from one kernel. Their moments are kept with the others'.
+    """
+
+    def __init__(
+        self, groups: list[Group], training: Training, device: torch.device, fused: Sequence[WideLinear] = ()
+    ) -> None:
         self.training, self.groups = training, [group for group in groups if group.parameters]
         self.parameters = [parameter for group in self.groups for parameter in group.parameters]
         # A graph reads the rates from memory, so they are tensors that are changed in place.
@@ -34,14 +56,25 @@ class Optimizer:
             {"params": group.parameters, "lr": rate, "weight_decay": group.decay}
             for group, rate in zip(self.groups, self.rates, strict=True)
         ]
-        self.betas, eps = CONSTANTS.get(training.optimizer, ((0.9, 0.999), 1e-8))
-        capturable = device.type == "cuda"
+        self.betas, self.eps = CONSTANTS.get(training.optimizer, ((0.9, 0.999), 1e-8))
+        shared: dict[str, Any] = {"betas": self.betas, "eps": self.eps, "capturable": device.type == "cuda"}
+        self.rectified = training.optimizer in ("radam", "ranger")
         self.inner = (
-            torch.optim.RAdam(settings, betas=self.betas, eps=eps, decoupled_weight_decay=True, capturable=capturable)
-            if training.optimizer in ("radam", "ranger")
-            else torch.optim.AdamW(settings, betas=self.betas, eps=eps, fused=True, capturable=capturable)
+            torch.optim.RAdam(settings, decoupled_weight_decay=True, **shared)
+            if self.rectified
+            else torch.optim.AdamW(settings, fused=True, **shared)
         )
         self.slow = [fast.detach().clone() for fast in self.parameters] if training.optimizer == "ranger" else []
+        group_of = {parameter: group for group in self.groups for parameter in group.parameters}
+        self.fused = [
+            (layer, group_of[layer.weight], torch.zeros(4, device=device))
+            for layer in fused
+            if layer.weight in group_of
+        ]
+        for layer, _, _ in self.fused:
+            layer.keeps_factors = True
+            moments = {name: torch.zeros_like(layer.weight) for name in ("exp_avg", "exp_avg_sq")}
+            self.inner.state[layer.weight] = {"step": torch.zeros((), device=device), **moments}
 
     def before(self, step: int, steps_per_epoch: int) -> None:
         factor = rate_factor(self.training, step, steps_per_epoch)
@@ -49,6 +82,24 @@ class Optimizer:
             factor *= (1 - self.betas[0] ** (step + 1)) / math.sqrt(1 - self.betas[1] ** (step + 1))
         for rate, group in zip(self.rates, self.groups, strict=True):
             rate.fill_(group.rate * factor)
+        for _, group, terms in self.fused:
+            values = self._terms(group.rate * factor, group.decay, step + 1)
+            for term, value in zip(terms, values, strict=True):
+                term.fill_(value)  # A copy from main memory would wait for the device.
+
+    def _terms(self, rate: float, decay: float, count: int) -> tuple[float, float, float, float]:
+        """Step number `count` of AdamW or RAdam, as the terms of `fused_update.update`."""
+        beta1, beta2 = self.betas
+        keep, rate, correction = 1 - rate * decay, rate / (1 - beta1**count), 1 - beta2**count
+        if not self.rectified:
+            return keep, rate, 1 / math.sqrt(correction), self.eps
+        # Algorithm 2 of Liu et al., ICLR 2020, with torch's threshold.
+        longest = 2 / (1 - beta2) - 1
+        length = longest - 2 * count * beta2**count / correction
+        if length <= 5:
+            return keep, rate, 0.0, 1.0
+        rectifier = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
+        return keep, rate * math.sqrt(rectifier * correction), 1.0, self.eps
 
     def update(self, loss: Tensor) -> None:
         self.inner.zero_grad()
@@ -56,6 +107,12 @@ class Optimizer:
         if self.training.clip_norm:
             torch.nn.utils.clip_grad_norm_(self.parameters, self.training.clip_norm)
         self.inner.step()
+        for layer, _, terms in self.fused:
+            from teachtext.train import fused_update  # Only a torch for GPUs brings Triton.
+
+            state = self.inner.state[layer.weight]
+            state["step"] += 1
+            fused_update.update(layer.weight, state, *layer.factors, self.betas, terms)
 
     @torch.no_grad()
     def after(self, step: int) -> None:

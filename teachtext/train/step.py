@@ -13,7 +13,7 @@ from teachtext.models.base import Model
 from teachtext.models.embedded import Embedded, as_embedding
 from teachtext.train.config import Config
 from teachtext.train.losses.base import Batch, Encoded
-from teachtext.train.optimizers import Optimizer
+from teachtext.train.optimizers import Optimizer, layers_to_fuse
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,8 @@ class Step:
         self.bfloat16 = training_dtype(self.device) == torch.bfloat16
         announce_device(self.device, training_dtype(self.device))
         groups = model.parameter_groups(config.training.learning_rate, config.training.weight_decay)
-        self.optimizer = Optimizer(groups, config.training, self.device)
+        fused = layers_to_fuse(model, config.training, self.device)
+        self.optimizer = Optimizer(groups, config.training, self.device, fused)
         self.replay = self.device.type == "cuda" and self._can_replay()
         self.graph: torch.cuda.CUDAGraph | None = None
         self.steps = 0
