@@ -19,7 +19,6 @@ COLUMNS = ("work", "seconds", "api_seconds", "megabytes", "baseline", "ratio")
 def benchmarks(videos, captions, random_weights):
     """Each benchmark's module and arguments."""
     gpu, weights = torch.cuda.is_available(), ["--random-weights"] * random_weights
-    counts = (512, 128) if gpu else (16, 8)
     captions, videos = ["--captions", captions] if captions else [], ["--videos", videos] if videos else []
     return [
         ["training_step"],
@@ -27,9 +26,11 @@ def benchmarks(videos, captions, random_weights):
         ["ts2net_step"],
         ["ranks"],
         ["text_extraction", *weights, "--count", 50_000 if gpu else 2000, *captions],
-        ["video_extraction", *weights, "--count", counts[0], *videos],
-        ["video_extraction", *weights, "--count", counts[1], "--height", 1080],
-        ["scenes"],
+        ["video_extraction", "clips", *weights, "--count", 4000 if gpu else 60, *videos],
+        ["video_extraction", "clips", "--free-encoder", "--count", 4000 if gpu else 400, *videos],
+        ["video_extraction", "footage", *weights, "--count", 16 if gpu else 1],
+        ["video_extraction", "talk", *weights, "--count", 16 if gpu else 1],
+        *([] if gpu else [["video_extraction", "busy", *weights]]),
         ["search", "zero-shot"],
         ["search", "aligned"],
         ["words", "speed"],

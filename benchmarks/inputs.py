@@ -37,12 +37,17 @@ def write_video(path, height=240, seconds=15, rate=30, sound=False, seed=0):
 
 
 def write_videos(folder, count, **shape):
-    """Copies of one video that differ in a trailing MP4 `free` box, a thousand to a folder."""
     first = write_video(folder / "first.mp4", **shape)
-    data, names = first.read_bytes(), [f"{index // 1000}/{index}.mp4" for index in range(count)]
+    data = first.read_bytes()
     first.unlink()
+    return write_copies(data, folder, count)
+
+
+def write_copies(data, folder, count):
+    """Copies of an MP4 file's bytes that differ in a trailing `free` box, a thousand to a folder."""
+    names = [f"{index // 1000}/{index}.mp4" for index in range(count)]
     for index, name in enumerate(names):
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data + b"\0\0\0\x10free" + index.to_bytes(8))
     return names
 

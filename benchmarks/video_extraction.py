@@ -1,60 +1,190 @@
-"""Videos into the cache through three experts, beside decord with the transformers processors.
+"""The default `extract` as a whole command, beside benchmarks/video_peer.py as a whole process.
 
-Both sides load their models. The baseline takes a video and an expert at a time, as research code does.
+\b
+clips    short clips
+footage  edited 1080p footage, with a key frame every 2 s
+talk     1080p slides, with a speaker in a corner
+busy     the CPU time for a clip while other jobs fill the cores, beside that on an idle machine
 """
 
 import os
+import resource
+import subprocess
+import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import click
 import numpy as np
 import torch
-from transformers import AutoImageProcessor, AutoModel
+import transformers
+from PIL import Image
 
-from benchmarks.inputs import random_encoder, write_videos
-from benchmarks.timing import report, require_same, timed
+from benchmarks import footage, video_peer
+from benchmarks.inputs import random_encoder, write_copies
+from benchmarks.timing import record, timed
 from teachtext import Workspace
+from teachtext.base.devices import gpu_count
 from teachtext.datasets.folder import find_videos
-from teachtext.embeddings.family import DEFAULT_FRAMES
-from teachtext.experts.registry import EXPERTS, load_expert
-from teachtext.media.decode import decode
+from teachtext.experts.registry import DEFAULT_EXPERT, EXPERTS
 
-FEATURES = {
-    "siglip": lambda model, pixels: model.get_image_features(pixel_values=pixels).pooler_output,
-    "dinov2": lambda model, pixels: model(pixel_values=pixels).pooler_output,
-    "xclip": lambda model, pixels: model.get_video_features(pixel_values=pixels).pooler_output,
+FREE_EXPERT = "benchmarks.free_expert:Free"
+LEAST_MEAN_COSINE = 0.998
+FRAMES_TO_COMPARE = 8
+# Importing benchmarks.timing has made the command line's settings, which the peer should not inherit.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
+
+
+class Shape(NamedTuple):
+    count: int
+    seconds: int
+    height: int
+
+
+SHAPES = {
+    "clips": Shape(60, 15, 240),
+    "footage": Shape(1, 600, 1080),
+    "talk": Shape(1, 3600, 1080),
+    "busy": Shape(8, 15, 240),
 }
 
 
-@torch.inference_mode()
-def peer(name, weights, paths):
-    import decord  # After torch, as decord asks.
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    processor, model = AutoImageProcessor.from_pretrained(weights), AutoModel.from_pretrained(weights)
-    model, rows = model.to(device), []
-    for path in paths:
-        reader = decord.VideoReader(str(path))
-        indices = ((np.arange(DEFAULT_FRAMES) + 0.5) * len(reader) / DEFAULT_FRAMES).astype(int)
-        pixels = processor(list(reader.get_batch(indices).asnumpy()), return_tensors="pt")["pixel_values"]
-        rows.append(FEATURES[name](model, pixels.to(device)).cpu().numpy())
-    return rows
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
 
 
-def parts_alone(workspace, specs, paths, precision):
-    """The seconds to decode on one core, and to load the models and encode what was decoded."""
-    loading, experts = timed(lambda: [load_expert(spec, workspace.cache, "auto", precision) for spec in specs])
-    decoding, samples = timed(lambda: [item for path in paths for item in decode(path, [e.request for e in experts])])
+def run(*commands):
+    """The cost of Python processes that run side by side, with all their children."""
 
-    def encode():
-        for position, expert in enumerate(experts):
-            inputs = [sample for index, sample in samples if index == position]
-            for start in range(0, len(inputs), expert.batch_size):
-                expert.encode(inputs[start : start + expert.batch_size])
+    def cpu_seconds():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
 
-    return decoding, loading + timed(encode)[0]
+    def start_and_wait():
+        lines = [[sys.executable, *map(str, command)] for command in commands]
+        processes = [subprocess.Popen(line, env=ENVIRONMENT, stdout=log, stderr=log) for line in lines]
+        return [process.wait() for process in processes]
+
+    with tempfile.TemporaryFile("w+") as log:
+        before = cpu_seconds()
+        seconds, statuses = timed(start_and_wait)
+        if any(statuses):
+            log.seek(0)
+            raise SystemExit(log.read()[-2000:])
+    return Cost(seconds, cpu_seconds() - before)
+
+
+class Contest:
+    """The two sides, with the same weights. A first `extract` brings the files that both read into memory."""
+
+    def __init__(self, folder, free, random_weights):
+        self.folder, self.runs = folder, 0
+        self.workspace = Workspace(folder / "workspace", folder / "cache")
+        if free:
+            self.expert, self.weights = FREE_EXPERT, "none"
+        elif random_weights:
+            self.weights = random_encoder("siglip", folder)
+            self.expert = f"hf:{self.weights}"
+        else:
+            self.expert = DEFAULT_EXPERT
+            self.workspace.download(experts=self.expert)
+            self.weights = EXPERTS.find(self.expert).presets[self.expert]
+        self.extract(self.one_frame())
+
+    def one_frame(self):
+        """A new folder whose only work is the start of a command."""
+        path = self.folder / f"start{self.runs}" / "still.mp4"
+        path.parent.mkdir()
+        return footage.write_clip(path, 48 + 2 * self.runs, 1 / footage.RATE).parent
+
+    def extract(self, videos):
+        self.runs += 1
+        places = ["--workspace", self.workspace.path, "--cache", self.workspace.cache.root]
+        return run(
+            ["-m", "teachtext", "extract", f"run{self.runs}", "--videos", videos, "--experts", self.expert, *places]
+        )
+
+    def peer(self, videos):
+        """Its cost and its number of frames. Like `extract`, it has a process for each GPU."""
+        parts = min(max(1, gpu_count()), len(find_videos(videos)))
+        outputs = [self.folder / f"peer{part}.npy" for part in range(parts)]
+        cost = run(*([video_peer.__file__, self.weights, outputs[part], part, parts, videos] for part in range(parts)))
+        return cost, sum(len(np.load(output)) for output in outputs)
+
+    def last_rows(self):
+        """The rows that the last `extract` stored, by the video's name."""
+        name, datasets = f"run{self.runs}", self.workspace.datasets
+        (spec,), videos = datasets.pins(name).experts.values(), list(datasets.load(name).videos)
+        found = self.workspace.cache.open(spec).read([video.key for video in videos])
+        return {videos[position].name: rows for position, rows in found}
+
+    def require_same(self, path, rows):
+        """Give the peer some of the frames that `extract` took, and compare.
+
+        Here Pillow resizes them, as SigLIP's processor does. decord's own resizing keeps a cosine of only 0.99 to that.
+        """
+        import decord
+
+        reader, device = decord.VideoReader(str(path)), "cuda" if gpu_count() else "cpu"
+        resample = transformers.AutoImageProcessor.from_pretrained(self.weights).resample
+        chosen = np.unique(np.linspace(0, len(rows.times) - 1, FRAMES_TO_COMPARE).astype(int))
+        frames = reader.get_batch(np.round(rows.times[chosen] * reader.get_avg_fps()).astype(int)).asnumpy()
+        frames = np.stack([Image.fromarray(frame).resize((video_peer.SIDE,) * 2, resample) for frame in frames])
+        theirs = video_peer.encode(video_peer.load_model(self.weights, device), torch.from_numpy(frames).to(device))
+        cosine = torch.cosine_similarity(theirs.float().cpu(), torch.tensor(rows.values[chosen]).float()).mean()
+        print(f"  mean cosine between the two: {cosine:.5f}")
+        if not cosine >= LEAST_MEAN_COSINE:
+            raise SystemExit("The two sides disagree.")
+
+
+def compare(contest, work, videos):
+    (theirs, their_frames), ours = contest.peer(videos), contest.extract(videos)
+    rows, free = contest.last_rows(), contest.expert == FREE_EXPERT
+    record(
+        f"{work}, with no encoder" if free else work,
+        seconds=ours.seconds,
+        cpu_seconds=ours.cpu_seconds,
+        start_seconds=contest.extract(contest.one_frame()).seconds,
+        frames=sum(len(own.values) for own in rows.values()),
+        baseline="decord" if free else f"decord and SigLIP in {str(video_peer.DTYPE).removeprefix('torch.')}",
+        baseline_seconds=theirs.seconds,
+        baseline_cpu_seconds=theirs.cpu_seconds,
+        baseline_frames=their_frames,
+        ratio=theirs.seconds / ours.seconds,
+    )
+    if not free:
+        contest.require_same(videos / min(rows), rows[min(rows)])
+
+
+@contextmanager
+def other_jobs():
+    """A process for each core, that keeps it busy."""
+    jobs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for job in jobs:
+            job.kill()
+            job.wait()
+
+
+def compare_busy(contest, clip, count):
+    """The start of a command is left out of both sides."""
+
+    def cpu_seconds_a_clip(name):
+        videos = contest.folder / name
+        write_copies(clip.read_bytes() + b"\0\0\0\x0cfree" + name.encode(), videos, count)
+        return (contest.extract(videos).cpu_seconds - contest.extract(contest.one_frame()).cpu_seconds) / count
+
+    idle = cpu_seconds_a_clip("idle")
+    with other_jobs():
+        busy = cpu_seconds_a_clip("busy")
+    work = "CPU time for a clip on a busy machine"
+    record(work, seconds=busy, baseline="an idle one", baseline_seconds=idle, ratio=idle / busy)
 
 
 def has_square_pixels(path):
@@ -63,41 +193,45 @@ def has_square_pixels(path):
         return container.streams.video[0].sample_aspect_ratio in (None, 1)
 
 
+def link_videos(source, folder, count):
+    folder.mkdir()
+    found = ((source / name).resolve() for name in find_videos(source))
+    for index, path in zip(range(count), filter(has_square_pixels, found), strict=False):
+        (folder / f"{index:06}{path.suffix}").symlink_to(path)
+
+
+def write_one(row, path, shape, key_seconds):
+    if row == "footage":
+        return footage.write_footage(path, shape.height, shape.seconds)
+    if row == "talk":
+        return footage.write_talk(path, shape.height, shape.seconds)
+    return footage.write_clip(path, shape.height, shape.seconds, key_seconds)
+
+
 @click.command(help=__doc__)
-@click.option("--videos", type=Path, help="Under 40 s each, at a steady frame rate. Default: synthetic ones.")
-@click.option("--height", default=240, help="Of the synthetic videos, which last 15 s.")
-@click.option("--count", default=8, help="How many videos to take.")
+@click.argument("row", type=click.Choice(list(SHAPES)))
+@click.option("--count", type=int, help="How many videos. Default: 60 clips, 8 for busy, or one long video.")
+@click.option("--seconds", type=int, help="Of each synthetic video. Default: 15, 600 of footage, 3600 of a talk.")
+@click.option("--height", type=int, help="Of each synthetic video. Default: 240 for clips, and else 1080.")
+@click.option("--key-seconds", type=float, help="Between the clips' key frames. Default: x264's own choice.")
+@click.option("--videos", type=Path, help="A folder to use in place of synthetic videos, at steady frame rates.")
+@click.option("--free-encoder", is_flag=True, help="Time the host's side alone, with an encoder that costs nothing.")
 @click.option("--random-weights", is_flag=True)
-@click.option("--precision", default="auto", help="That of teachtext. The peer runs in float32.")
-def main(videos, height, count, random_weights, precision):
+def main(row, key_seconds, videos, free_encoder, random_weights, **sizes):
+    shape = SHAPES[row]._replace(**{name: size for name, size in sizes.items() if size})
     with tempfile.TemporaryDirectory() as name:
-        workspace, chosen = Workspace(folder := Path(name), Path(name, "cache")), Path(name, "videos")
+        contest, chosen = Contest(Path(name), free_encoder, random_weights), Path(name, "videos")
         if videos:
-            chosen.mkdir()
-            found = ((videos / file).resolve() for file in find_videos(videos))
-            for index, path in zip(range(count), filter(has_square_pixels, found), strict=False):
-                (chosen / f"{index:06}{path.suffix}").symlink_to(path)
+            link_videos(videos, chosen, shape.count)
+            work = f"{row}: {len(find_videos(chosen))} given"
         else:
-            write_videos(chosen, count, height=height)
-        paths = [chosen / file for file in find_videos(chosen)]
-        weights = {
-            preset: random_encoder(preset, folder) if random_weights else EXPERTS.find(preset).presets[preset]
-            for preset in FEATURES
-        }
-        experts = [f"hf:{location}" for location in weights.values()]
-        workspace.download(experts=experts)
-        for pair in weights.items():
-            peer(*pair, paths[:1])
-        theirs, expected = timed(lambda: [peer(*pair, paths) for pair in weights.items()])
-        ours, _ = timed(lambda: workspace.extract("timed", videos=chosen, experts=experts, precision=precision))
-        specs, keys = workspace.datasets.pins("timed").experts, [v.key for v in workspace.datasets.load("timed").videos]
-        for expert, rows in zip(experts, expected, strict=True):
-            require_same([found.values for _, found in sorted(workspace.cache.open(specs[expert]).read(keys))], rows)
-        decoding, encoding = parts_alone(workspace, specs.values(), paths, precision)
-    gpu, decoding = torch.cuda.is_available(), decoding / len(os.sched_getaffinity(0))
-    work = f"{len(paths)} {'given' if videos else f'{height}p'} videos through three experts"
-    report(work, "decord and the processors", theirs, ours)
-    report(work, "decoding and encoding alone", max(decoding, encoding) if gpu else decoding + encoding, ours)
+            write_copies(write_one(row, Path(name, "one.mp4"), shape, key_seconds).read_bytes(), chosen, shape.count)
+            work = f"{row}: {shape.count} x {shape.seconds} s at {shape.height}p"
+            work += f", a key frame every {key_seconds:g} s" if key_seconds else ""
+        if row == "busy":
+            compare_busy(contest, chosen / min(find_videos(chosen)), shape.count)
+        else:
+            compare(contest, work, chosen)
 
 
 if __name__ == "__main__":
