@@ -1,5 +1,7 @@
 """Ridge regression from sums that are gathered batch by batch."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -7,15 +9,19 @@ PENALTIES = (1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0)  # Times the mean eigenvalue
 
 
 class Ridge:
-    """The sums that a linear regression of (N, K) targets on (N, F) features needs."""
+    """The sums that a linear regression of (N, K) targets on (N, F) features needs.
+
+    They are float64: with fewer rows than features, the residuals that choose the penalty are lost in float32.
+    """
 
     def __init__(self, features: int, targets: int, device: torch.device) -> None:
         self.count = 0
-        self.x, self.y = torch.zeros(features, device=device), torch.zeros(targets, device=device)
-        self.xx, self.xy = torch.zeros(features, features, device=device), torch.zeros(features, targets, device=device)
-        self.yy = torch.zeros((), device=device)
+        zeros = partial(torch.zeros, dtype=torch.float64, device=device)
+        self.x, self.y = zeros(features), zeros(targets)
+        self.xx, self.xy, self.yy = zeros((features, features)), zeros((features, targets)), zeros(())
 
     def add(self, x: Tensor, y: Tensor) -> None:
+        x, y = x.double(), y.double()
         self.count += len(x)
         self.x += x.sum(dim=0)
         self.y += y.sum(dim=0)
@@ -38,4 +44,4 @@ class Ridge:
 
         penalty = min((share * values.mean().clamp(min=1e-12) for share in PENALTIES), key=error)
         weight = vectors @ (projected / (values + penalty)[:, None])
-        return weight, y_mean - x_mean @ weight
+        return weight.float(), (y_mean - x_mean @ weight).float()
