@@ -29,6 +29,30 @@ class RunSummary(TypedDict):
     hub_correction: str | None
 
 
+class Contender(TypedDict):
+    run: str
+    text: str
+    val: Metrics | None
+    query_ms: float | None
+    megabytes: float | None
+
+
+class Gain(TypedDict):
+    student: Contender
+    teacher: Contender
+    untaught: Contender | None
+    over_teacher: float | None
+    over_untaught: float | None
+    times_faster: float | None
+    times_smaller: float | None
+    teachers_add_nothing: bool | None
+    advice: str | None
+
+
+class StudentSummary(RunSummary):
+    gain: Gain
+
+
 class Spread(TypedDict):
     mean: float
     deviation: float | None
@@ -95,6 +119,7 @@ class SplitSize(TypedDict):
     stated: int
     benchmark: int
     kept: int
+    few: int
     hash: int
 
 

@@ -33,7 +33,13 @@ def show_splits(splits: dict[str, dict[str, int]]) -> list[str]:
     """The size of each split and where it came from; nothing for a dataset without captions."""
     if not any(size["videos"] for size in splits.values()):
         return []
-    words = {"stated": "stated", "benchmark": "by the benchmark", "kept": "kept from before", "hash": "by hash"}
+    words = {
+        "stated": "stated",
+        "benchmark": "by the benchmark",
+        "kept": "kept from before",
+        "few": "as too few to hold any out",
+        "hash": "by hash",
+    }
     rows = []
     for split, size in splits.items():
         origins = [f"{size[origin]} {phrase}" for origin, phrase in words.items() if size[origin]]

@@ -9,7 +9,8 @@ from teachtext.datasets.captions import CaptionRow
 from teachtext.datasets.dataset import SPLITS, Dataset
 
 BY_HASH = ("train",) * 8 + ("val", "test")
-ORIGINS = ("stated", "benchmark", "kept", "hash")
+FEWEST_TO_SPLIT = 50  # A tenth of fewer is often a single video, which tests nothing.
+ORIGINS = ("stated", "benchmark", "kept", "few", "hash")
 
 
 def assign_splits(
@@ -18,9 +19,11 @@ def assign_splits(
     """The split of each video that the rows name, and which of ORIGINS it has. `keys` and `earlier` are by name.
 
     A stated split holds. Otherwise identical files and members of a group go together: where one of them is
-    stated to be, else where one was `earlier`, else where their hash falls.
+    stated to be, else where one was `earlier`, else where their hash falls. While too few videos are left to
+    split, new ones all train.
     """
     stated, groups = _stated(rows)
+    few = len(groups) - len(stated) < FEWEST_TO_SPLIT
     splits, origins = {}, {}
     for members in _linked(groups, keys):
         # Members that were apart and are now linked must meet. In training, none gives a false test score.
@@ -28,6 +31,8 @@ def assign_splits(
             split, origin = min(known, key=SPLITS.index), stated_as
         elif known := [earlier[name] for name in members if name in earlier]:
             split, origin = min(known, key=SPLITS.index), "kept"
+        elif few:
+            split, origin = "train", "few"
         else:
             labels = [group for name in members for group in groups[name]] or [keys[name] or name for name in members]
             split, origin = BY_HASH[int(text_key(min(labels)), 16) % len(BY_HASH)], "hash"

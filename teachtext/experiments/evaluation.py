@@ -17,6 +17,7 @@ from teachtext.batches.overlaps import Overlaps
 from teachtext.batches.tensors import Memory
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import ALL, SPLITS, Clip, Dataset
+from teachtext.datasets.splits import FEWEST_TO_SPLIT
 from teachtext.evaluate.matrix import EVERY, Best, ScoreMatrix
 from teachtext.evaluate.metrics import SMALLEST_GALLERY, summarize
 from teachtext.experiments.leaks import refuse_leak
@@ -195,10 +196,7 @@ class Evaluator:
         if examples is None and split == ALL:
             raise InputError(f"{dataset.name!r} has no usable captioned video. Give extract or import --captions FILE.")
         if examples is None:
-            raise InputError(
-                f"The {split} split of {dataset.name!r} has no usable captioned video. Give extract --captions "
-                f"{split}=FILE or a split column, and evaluate with --dataset {dataset.name}. Or give another --split."
-            )
+            raise InputError(_nothing_to_score(dataset, split))
         model, scoring = retriever.model, self.scoring
         moments = scoring.moments(retriever, loader, dataset, examples.gallery.clips) if scoring.moments else None
         matrix = ScoreMatrix.of(model, examples, self.memory, retriever.bank)
@@ -230,3 +228,15 @@ class Evaluator:
             log.warning("%s reads %s as imported for %r. They must be from the same encoders.", run.name, names, name)
         loader = replace(loader, stand_ins=others)
         return loader, *loader.examples(clips, purpose)
+
+
+def _nothing_to_score(dataset: Dataset, split: str) -> str:
+    name, captioned = dataset.name, len({caption.video for caption in dataset.captions})
+    text = f"The {split} split of {name!r} has no usable captioned video."
+    if 0 < captioned < FEWEST_TO_SPLIT and len(dataset.videos_in("train")) == captioned:
+        text += f" All {captioned} captioned videos train: with fewer than {FEWEST_TO_SPLIT}, none is held out unasked."
+    return (
+        f"{text} To score a run, caption other videos, mark them {split} in a split column or add --captions "
+        f"{split}=FILE to extract's others, and evaluate with --dataset {name}. To score plain search on all captions, "
+        f"run: teachtext evaluate {name} --split all"
+    )

@@ -80,7 +80,7 @@ def test_a_dataset_without_history_has_the_address_of_its_three_lists(first):
 def test_each_split_says_where_it_came_from():
     first = step(None, files("mp4", "ab"), ["a", "b"], splits={"a": "train", "b": "train"})
     sizes = split_sizes(step(first, files("mp4", "abc"), ["a", "b", "c"], splits={"b": "train", "c": "test"}))
-    assert sizes["train"] == {"videos": 2, "stated": 1, "benchmark": 0, "kept": 1, "hash": 0}
+    assert sizes["train"] == {"videos": 2, "stated": 1, "benchmark": 0, "kept": 1, "few": 0, "hash": 0}
     assert (sizes["val"]["videos"], sizes["test"]["stated"]) == (0, 1)
     assert sum(size["hash"] for size in split_sizes(step(None, files("mp4"))).values()) == 60
     benchmark = step(None, files("mp4", "a"), ["a"], {**SOURCE, "benchmark": "msvd"}, {"a": "test"})

@@ -23,6 +23,22 @@ def test_adding_videos_moves_none():
     assert assign_splits(ROWS[:500], KEYS).items() <= assign_splits(ROWS, KEYS).items()
 
 
+def test_a_handful_of_videos_all_train_and_stay_there_as_more_come():
+    few, origins = assign_with_origins(ROWS[:49], KEYS, {})
+    assert (set(few.values()), set(origins.values())) == ({"train"}, {"few"})
+    grown = assign_splits(ROWS[:200], KEYS, few)
+    assert few.items() <= grown.items() and len(set(grown.values())) == 3
+
+
+def test_a_small_dataset_keeps_the_splits_that_it_has():
+    assert assign_splits(ROWS[:3], KEYS, {"v0": "test", "v1": "val"}) == {"v0": "test", "v1": "val", "v2": "train"}
+
+
+def test_a_stated_test_split_does_not_make_a_handful_of_others_many():
+    rows = [*ROWS[:30], *(row._replace(split="test") for row in ROWS[30:])]
+    assert Counter(assign_splits(rows, KEYS).values()) == {"train": 30, "test": 1970}
+
+
 def test_copies_and_groups_stay_together_through_each_other():
     keys = {f"{letter}{index}": f"{key}{index}" for index in range(100) for letter, key in ("ax", "bx", "cy")}
     splits = assign_splits([CaptionRow(name, "t", group="" if name[0] == "a" else name[1:]) for name in keys], keys)
