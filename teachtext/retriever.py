@@ -22,7 +22,7 @@ from teachtext.batches.loader import Loader, pack
 from teachtext.batches.tensors import Memory, Ragged
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.dataset import Dataset
-from teachtext.embeddings.registry import load_text_encoder
+from teachtext.embeddings.registry import EMBEDDINGS, load_text_encoder
 from teachtext.evaluate.generic import cached_rows, generic_sentences
 from teachtext.evaluate.hubness import NOBODY, Bank, video_ids
 from teachtext.experts.registry import DEFAULT_EXPERT, load_expert
@@ -155,21 +155,36 @@ class Retriever:
         """With a bank of the dataset's training captions, and of generic sentences unless those are more."""
         loader = self.loader(dataset.name if dataset else "")
         captions = _bank_captions(dataset, loader) if dataset else []
-        generic = generic_sentences()
-        if len(captions) >= len(generic):
-            generic = []
-        elif any(text.spec.is_imported for text in self.architecture.inputs.texts):
-            return self  # Nothing can encode them, and a few captions alone do harm.
-        parts, owners = [], []
+        bank = None
         if captions:
-            parts.append(embed_texts(self.model, loader.texts([text for text, _ in captions]), self.memory))
-            owners.append(video_ids([key for _, key in captions]))
-        if generic:
-            parts.append(self.encode_generic(generic))
-            owners.append(torch.full((len(generic),), NOBODY))
-        bank = Bank(self._joined(parts), torch.cat(owners).to(self.memory.device))
+            embedded = embed_texts(self.model, loader.texts([text for text, _ in captions]), self.memory)
+            bank = Bank(self._joined([embedded]), video_ids([key for _, key in captions]).to(self.memory.device))
+        if not (bank := self.filled(bank)):
+            return self
         texts = [text.spec.key for text in self.architecture.inputs.texts]
-        return replace(self, bank=bank, weights=digest([texts, captions, generic]))
+        return replace(self, bank=bank, weights=digest([texts, captions, generic_sentences()]))
+
+    def filled(self, captions: Bank | None) -> Bank | None:
+        """A bank of captions, joined by the generic sentences unless it has as many."""
+        sentences = generic_sentences()
+        if captions and len(captions.owners) >= len(sentences):
+            return captions
+        if not self.has_text_encoders:
+            return None  # A few captions alone do harm.
+        generic = Bank(self.encode_generic(sentences), torch.full((len(sentences),), NOBODY, device=self.memory.device))
+        if not captions:
+            return generic
+        return Bank(self._joined([captions.texts, generic.texts]), torch.cat([captions.owners, generic.owners]))
+
+    @property
+    def has_text_encoders(self) -> bool:
+        """False if it reads imported text, or that of a family which is not installed."""
+        return all(EMBEDDINGS.of(text.spec) for text in self.architecture.inputs.texts)
+
+    def weight_bytes(self) -> int:
+        """Of all that a search holds in memory beside its index: the model and its text encoders."""
+        own = sum(weight.nbytes for weight in self.model.parameters())
+        return own + sum(encoder.weight_bytes() for encoder in self._text_encoders)
 
     def loader(self, dataset: str) -> Loader:
         """Reads this model's inputs for a dataset from the cache."""

@@ -9,11 +9,10 @@ from teachtext.batches.loader import Examples
 from teachtext.batches.overlaps import Overlaps
 from teachtext.batches.tensors import Memory
 from teachtext.evaluate.hubness import BETAS, Bank, Hubness, video_ids
-from teachtext.evaluate.metrics import rank, selection_key, summarize
+from teachtext.evaluate.metrics import SMALLEST_GALLERY, rank, selection_key, summarize
 from teachtext.models.base import Model
 from teachtext.models.embedded import Embedded
 
-SMALLEST_BANK = 200
 STANDARD_ERRORS = 2.0
 
 
@@ -22,24 +21,26 @@ def held_out_ranks(model: Model, examples: Examples, memory: Memory) -> tuple[Te
     return _rank(Embedded.of(model, examples, memory), examples, [])
 
 
-def neighbours_bank(model: Model, training: Examples, validation: Examples | None, memory: Memory) -> Bank | None:
-    """A bank for nearest neighbours, unless there are too few captions or validation data clearly does worse with it.
+def corrected_ranks(model: Model, examples: Examples, bank: Bank | None, memory: Memory) -> Tensor:
+    """Text-to-video ranks, with the bank's correction if there is one."""
+    embedded = Embedded.of(model, examples, memory)
+    if bank is None:
+        return _rank(embedded, examples, [])[0]
+    return _rank(embedded, examples, [bank.hubness(model, embedded.videos, _ids(examples))])[2]
 
-    A few dozen validation videos cannot tell a gain of two points from a loss, so they only get a veto.
-    """
-    if len(training.queries.text_of) < SMALLEST_BANK:
-        return None
-    bank = Bank.of(model, training)
-    if validation is None:
-        return bank
+
+def bank_does_harm(model: Model, bank: Bank, validation: Examples, memory: Memory) -> bool:
+    """A few dozen validation videos cannot tell a gain of two points from a loss, so they only get a veto."""
     embedded = Embedded.of(model, validation, memory)
     plain, _, corrected = _rank(embedded, validation, [bank.hubness(model, embedded.videos, _ids(validation))])
-    return None if clearly_better(plain, corrected, validation.queries.clip_of) else bank
+    return clearly_better(plain, corrected, validation.queries.clip_of)
 
 
 def clearly_better(ours: Tensor, theirs: Tensor, clip_of: Tensor) -> bool:
     """Whether our reciprocal ranks beat theirs by two standard errors. Captions of one clip count as one sample."""
     counts = clip_of.bincount()
+    if len(counts) < SMALLEST_GALLERY:  # Too few to estimate the error from.
+        return False
     gains = ours.new_zeros(len(counts)).index_add(0, clip_of, 1 / ours - 1 / theirs) / counts
     return bool(gains.mean() > STANDARD_ERRORS * gains.std() / len(gains) ** 0.5)
 

@@ -4,20 +4,23 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from teachtext.base.devices import choose_device, explain_gpu_memory
-from teachtext.base.errors import InputError, StorageError, TeachTextError
+from teachtext.base.errors import EncoderError, InputError, StorageError, TeachTextError
 from teachtext.base.files import SAVE_SECONDS, text_key, visible
 from teachtext.batches.inputs import Inputs
 from teachtext.batches.loader import Examples, Loader
 from teachtext.batches.tensors import ALWAYS_FITS, Memory
 from teachtext.datasets.catalog import Catalog
-from teachtext.evaluate.held_out import neighbours_bank, qb_norm_bank
+from teachtext.evaluate.held_out import bank_does_harm, qb_norm_bank
+from teachtext.evaluate.hubness import Bank
 from teachtext.evaluate.metrics import SMALLEST_GALLERY
 from teachtext.experiments.curves import curves
 from teachtext.experiments.evaluation import retriever_of
@@ -33,14 +36,17 @@ from teachtext.retriever import Retriever
 from teachtext.store.cache import Cache
 from teachtext.train import loop
 from teachtext.train.denoise import denoise
+from teachtext.train.folds import FEW_CAPTIONS, beats_start
 from teachtext.train.resume import load_state, save_state
 from teachtext.train.step import Step
 
 log = logging.getLogger(__name__)
+warn_once = cache(log.warning)
 
 # A weight, its gradient and two moments; and then the best epoch's copy, or on a GPU a graph's gradient and casts.
 BYTES_PER_WEIGHT = {"cpu": 20, "cuda": 24}
 SMALLER = "train a new run with a smaller --batch-size or a smaller model"
+SMALLEST_BANK = 200
 NFS_SECONDS = 90  # NFS may hide a file that another node has written for up to a minute.
 
 
@@ -98,11 +104,27 @@ class TrainingJob:
             self._initialise(model, examples, memory)
             if model.imitates and not self.start:
                 self._imitate(model, splits.sentences, replace(memory, resident=False))
-            if not (history := self._steps(Step(model, examples, teachers, config), validation, memory, stopping)):
+            step = Step(model, examples, teachers, config)
+            start = deepcopy(model) if self._must_beat_start(step) else None
+            if not (history := self._steps(step, validation, memory, stopping)):
                 return
+            if start and (epochs := history["best_epoch"]):
+                if not beats_start(step, start, epochs, validation, partial(self._neighbours, memory), memory):
+                    log.info(
+                        f"{run.name} keeps the untrained scorer of plain search, since training on these "
+                        f"{len(examples.queries.text_of)} captions does not clearly beat it on held-out clips. Caption "
+                        "more videos, or give --no-keep-best for the trained weights all the same."
+                    )
+                    model, history["best_epoch"] = start, 0
         if not run.finished:
             self._finish(model, history, examples if config.training.qb_norm else None, validation, memory)
         run.discard_state()
+
+    def _must_beat_start(self, step: Step) -> bool:
+        """A few captions can teach more wrong than right, and a few validation videos do not show it."""
+        training, few = step.config.training, len(step.examples.queries.text_of) < FEW_CAPTIONS
+        chooses = training.keep_best and not training.train_on_val
+        return few and chooses and step.model.starts_as_search and not self.start
 
     def _initialise(self, model: Model, examples: Examples, memory: Memory) -> None:
         """Another run's weights come with its statistics of the data, and compete with the epochs."""
@@ -148,13 +170,31 @@ class TrainingJob:
         self, model: Model, history: dict, examples: Examples | None, validation: Examples | None, memory: Memory
     ) -> None:
         """Make the bank from `examples`, and store the run. One that began without --hubs has QB-Norm."""
-        run = self.run
-        make_bank = neighbours_bank if run.options.get("hubs") == "neighbours" else qb_norm_bank
-        bank = make_bank(model, examples, validation, memory) if examples else None
+        run, bank = self.run, None
+        if examples and run.options.get("hubs") == "neighbours":
+            bank = self._neighbours(memory, model, examples)
+            if bank and validation and bank_does_harm(model, bank, validation, memory):
+                bank = None
+        elif examples:
+            bank = qb_norm_bank(model, examples, validation, memory)
         retriever = Retriever(architecture=run.architecture, model=model, bank=bank, cache=self.cache, memory=memory)
         hubs = {"qb_norm": retriever.beta, "hub_correction": retriever.hub_correction}
         run.save_history(history | hubs, finished=True)
         retriever.save(run.folder, run.identity)
+
+    def _neighbours(self, memory: Memory, model: Model, examples: Examples) -> Bank | None:
+        """The bank of nearest neighbours, if the run has one."""
+        if self.run.options.get("hubs") != "neighbours":
+            return None
+        bank = Bank.of(model, examples)
+        if not model.starts_as_search:
+            return bank if len(bank.owners) >= SMALLEST_BANK else None
+        retriever = Retriever(architecture=self.run.architecture, model=model, cache=self.cache, memory=memory)
+        try:
+            return retriever.filled(bank)
+        except EncoderError as error:  # A cache may be taken to a machine that lacks the encoders' weights.
+            warn_once(f"{self.run.name} corrects no hubs, since the generic sentences cannot be encoded. {error}")
+            return None
 
     def _model_bytes(self, memory: Memory) -> int:
         """What the model and its optimiser will take. One that cannot fit is refused at once."""
@@ -182,7 +222,7 @@ class TrainingJob:
             return examples, None
         validation, _ = loader.examples(splits.validation, "validation")
         if validation is None or len(validation.gallery.clips) < 2:
-            log.info("There are fewer than two validation videos, so the last epoch is kept.")
+            log.info("There are fewer than two validation videos, so none chooses the epoch.")
             return examples, None
         if (count := len(validation.gallery.clips)) < SMALLEST_GALLERY:
             log.info("There are only %d validation videos, so any model's validation scores are high.", count)

@@ -62,6 +62,8 @@ class Model(nn.Module, ABC):
     learns: ClassVar[bool] = True
     starts_trained = False
     """Whether it retrieves before its first step. Then that state competes with the epochs."""
+    starts_as_search = False
+    """Whether that state is the scorer of plain search. It then gets the same bank, and must not end below it."""
     imitates = False
     """Whether its text side stands in for the aligned towers. It is then always a student, and they teach it too."""
     per_frame: ClassVar[bool] = False

@@ -39,6 +39,7 @@ class Matched(WeightedFrames):
         "distill_loss": "match",
     }
     learns = starts_trained = imitates = True
+    starts_as_search = False
 
     def __init__(self, inputs: Inputs, options: Options) -> None:
         super().__init__(inputs, options)

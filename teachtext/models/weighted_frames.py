@@ -29,6 +29,7 @@ class WeightedFrames(Model):
     defaults: ClassVar[dict[str, Any]] = {"qb_norm": False}
     learns = score_uses_weights = False
     per_frame = replayable = True
+    starts_as_search = True
 
     def __init__(self, inputs: Inputs, options: Any) -> None:
         super().__init__(inputs, options)

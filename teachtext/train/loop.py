@@ -18,13 +18,19 @@ from teachtext.train.resume import Progress
 from teachtext.train.step import Step
 
 
-def train(name: str, step: Step, progress: Progress, validation: Examples | None, memory: Memory) -> Iterator[None]:
-    """Take the steps that are left. It yields after each, when `progress` describes the model exactly."""
+def train(
+    name: str, step: Step, progress: Progress, validation: Examples | None, memory: Memory, epochs: int | None = None
+) -> Iterator[None]:
+    """Take the steps that are left. It yields after each, when `progress` describes the model exactly.
+
+    With `epochs` it stops early, on the same schedule.
+    """
     training = step.config.training
+    epochs = epochs or training.epochs
     if validation and step.model.starts_trained and not progress.history:
         _record({"epoch": 0}, step, progress, validation, memory)
-    with progress_bar(name, training.epochs, "epoch", progress.epochs) as bar:
-        for epoch in range(progress.epochs + 1, training.epochs + 1):
+    with progress_bar(name, epochs, "epoch", progress.epochs) as bar:
+        for epoch in range(progress.epochs + 1, epochs + 1):
             random = np.random.default_rng([training.seed, epoch])
             batches = epoch_batches(step.examples.queries.clip_of, training, random)
             seeds = random.integers(2**63, size=len(batches)).tolist()

@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
+from teachtext import retriever
 from teachtext.base.errors import LeakError
-from teachtext.evaluate import held_out, hubness
+from teachtext.evaluate import hubness
 from teachtext.models.zero_shot import ZeroShot
 from tests.synthetic import QUICK, fill, resplit
 
@@ -56,9 +57,8 @@ def test_neighbours_are_the_default_unless_captions_are_few_or_validation_clearl
         return workspace.train("toy", name=name, model="aligned", epochs=1)["hub_correction"]
 
     fill(workspace, val=40, test=40, hub=3)
-    monkeypatch.setattr(held_out, "SMALLEST_BANK", 10**6)
-    assert correction("few") is None
-    monkeypatch.setattr(held_out, "SMALLEST_BANK", 1)
+    assert correction("few") is None  # No encoder can add generic sentences to these captions.
+    monkeypatch.setattr(retriever, "generic_sentences", lambda: ["fewer than the captions"])
     assert correction("default") == "neighbours"
     on, off = (workspace.evaluate("default", qb_norm=on)[0] for on in (True, False))
     assert (on["hub_correction"], on["qb_norm"], off["hub_correction"]) == ("neighbours", None, None)
