@@ -40,7 +40,7 @@ def test_the_results_of_stage_one(workspace, clips, tmp_path):
 def test_the_results_of_stage_two(workspace, world, tmp_path):
     world.add(4, "val")
     assert_is(list[results.RunSummary], workspace.train("d", name="base", seeds=2, epochs=1))
-    assert_is(results.RunSummary, workspace.distill("d", name="student", teachers="base", epochs=1))
+    assert_is(results.StudentSummary, workspace.distill("d", name="student", teachers="base", epochs=1))
     assert_is(list[results.EvaluationResult], workspace.evaluate("base", "student"))
     assert_is(results.Status, workspace.status("d"))
     assert_is(results.ReportResult, workspace.report("student", to=tmp_path / "report.html"))

@@ -25,6 +25,7 @@ FORMATS = {
     "fingerprints": 1,
     "encoder": 1,
     "download": 1,
+    "cost": 1,
     "workspace": 1,
     "dataset": 1,
     "subtitles": 1,

@@ -9,6 +9,7 @@ import click
 from teachtext.base.options import flag
 from teachtext.cli.common import command, compute_options, device_option, list_option, path_option
 from teachtext.cli.results import FORMATS, show_evaluation
+from teachtext.cli.students import show_students
 from teachtext.cli.tables import printable, show_runs
 from teachtext.cli.training_options import TrainingCommand
 from teachtext.embeddings.tuned.options import Tuning
@@ -45,7 +46,7 @@ def train(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     return workspace.train(dataset, **options)
 
 
-@command(show_runs, cls=TrainingCommand)
+@command(show_students, cls=TrainingCommand)
 @list_option("--teachers", "Runs, text embeddings or zero-shot. Default: all but runs.")
 @click.option("--teacher-model", metavar="NAME", help="Default: the student's.")
 @list_option("--teacher-experts", "Default: the student's. Giving them more is TeachVideo.")

@@ -50,6 +50,10 @@ class Family:
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         """Load the encoder of a spec. Each worker does so once."""
 
+    def weight_bytes(self) -> int:
+        """The size of the weights that it has loaded."""
+        return 0
+
     @classmethod
     def family_name(cls) -> str:
         """What specs call it: its built-in name, or package.module:Class however the user named it."""
@@ -100,6 +104,10 @@ class CheckpointFamily(Family):
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         self.folder = self.weights_folder(spec, cache)
         self.frozen = Frozen(self.folder, device, precision, self.unused, self.loader, self.bfloat16_types)
+
+    def weight_bytes(self) -> int:
+        model = self.frozen.model
+        return sum(tensor.nbytes for tensor in chain(model.parameters(), model.buffers()))
 
     def weights_folder(self, spec: Spec, cache: Cache) -> Path:
         return spec.checkpoint.folder(cache.fingerprints)

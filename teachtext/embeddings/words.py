@@ -54,6 +54,9 @@ class WordEncoder(TextEncoder):
         self.vectors = np.load(folder / "vectors.npy", mmap_mode="r")
         self._found: dict[str, int | None] = {}
 
+    def weight_bytes(self) -> int:
+        return self.vectors.nbytes
+
     @classmethod
     def feature_name(cls, request: str) -> str:
         """A dataset knows "w2v:FILE" as "w2v"."""

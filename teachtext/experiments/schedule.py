@@ -7,7 +7,6 @@ from pathlib import Path
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
 from teachtext.experiments.curves import curves
-from teachtext.experiments.gains import describe_gain
 from teachtext.experiments.job import TrainingJob, wait_until_finished
 from teachtext.experiments.planner import Planner
 from teachtext.experiments.requests import Request
@@ -54,7 +53,4 @@ def train_all(
         spread(ready)
         for job in ready:
             wait_until_finished(job.run)
-    for run in wanted:
-        if gain := describe_gain(run, planner.planned[run.name][1]):
-            log.info("%s", gain)
     return [runs.finished(run.name) for run in wanted]

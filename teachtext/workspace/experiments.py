@@ -11,7 +11,7 @@ from teachtext.base.errors import InputError, MissingFeaturesError
 from teachtext.base.files import user_path
 from teachtext.base.options import checked
 from teachtext.base.plugins import remember
-from teachtext.base.results import EvaluationResult, RunSummary
+from teachtext.base.results import EvaluationResult, RunSummary, StudentSummary
 from teachtext.cluster.compute import Compute
 from teachtext.cluster.spread import spreader
 from teachtext.exchange.sources import ARRAY_FILES
@@ -47,15 +47,23 @@ class Experiments(Base):
     @overload
     def distill(
         self, dataset: str, *, name: str, seeds: None = None, **options: Unpack[DistillOptions]
-    ) -> RunSummary: ...
+    ) -> StudentSummary: ...
     @overload
     def distill(
         self, dataset: str, *, name: str, seeds: int, **options: Unpack[DistillOptions]
-    ) -> list[RunSummary]: ...
+    ) -> list[StudentSummary]: ...
     def distill(self, dataset: str, *, name: str, seeds: int | None = None, **options: Any) -> Any:
-        """Train a student, after the teachers that do not exist yet."""
+        """Train a student, after the teachers that do not exist yet. Its summary says what it gained."""
         options["teachers"] = split_names(options.get("teachers"))
-        return self.train(dataset, name=name, seeds=seeds, **options)
+        where, tensorboard = _compute(options), options.pop("tensorboard", None)
+        summaries = self._train(dataset, _requests(name, seeds=seeds, **options), where, tensorboard)
+        from teachtext.experiments.gains import Gains
+
+        here = bool(where.local_workers())  # A cluster's login node is no place to load encoders.
+        finished = [run for run in self.runs.all(quietly=True) if run.finished]
+        gains = Gains(finished, self.datasets, self.cache, self._memory(where.device if here else "cpu"), timed=here)
+        students = [{**summary, "gain": gains.of(self.runs.read(summary["run"]))} for summary in summaries]
+        return students[0] if seeds is None else students
 
     def sweep(
         self,

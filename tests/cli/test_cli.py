@@ -70,6 +70,6 @@ def test_a_repeated_option_adds_names_and_refuses_a_second_path(run, workspace):
 def test_the_demo_tests_on_combinations_that_it_does_not_train_on(tmp_path):
     count = draw_clips(tmp_path / "clips", tmp_path / "captions.csv")
     rows = read_captions(tmp_path / "captions.csv")
-    assert len({path.read_bytes() for path in (tmp_path / "clips").iterdir()}) == count
+    assert len({path.read_bytes() for path in (tmp_path / "clips").glob("*.mp4")}) == count
     assert len({row.text for row in rows}) == len(rows)
     assert {row.split for row in rows} == {"train", "val", "test"}

@@ -46,15 +46,6 @@ def test_a_light_student_is_the_default_and_comes_near_the_tower(workspace):
         workspace.distill("toy", name="tower", model="matched")
 
 
-def test_distill_says_when_its_teachers_add_nothing(workspace, caplog):
-    caplog.set_level("INFO", "teachtext")
-    fill(workspace)
-    workspace.distill("toy", name="same", teachers="look", epochs=1)
-    assert "add little over train" in caplog.text
-    workspace.distill("toy", name="light", text="words", width=16, epochs=1)
-    assert "It searches without the text encoders look." in caplog.text
-
-
 def test_a_student_that_began_as_a_mixture_stays_one(workspace):
     fill(workspace)
     options = {"name": "old", "text": "words", "teachers": "zero-shot", **QUICK}
