@@ -45,14 +45,28 @@ def choose_device(name: str = "auto") -> "torch.device":
 
 
 def encoder_dtype(device: "torch.device", precision: str = "auto") -> "torch.dtype":
-    """The type of a frozen encoder's matrix products; "auto" is the fastest that the hardware has natively."""
+    """The type of a frozen encoder's matrix products; "auto" is the fastest that the hardware has natively.
+
+    So is "int8", which is what an encoder gets here if it has no int8 form.
+    """
     import torch
 
-    if precision != "auto":
+    if precision == "int8" and device.type != "cpu":
+        raise InputError(
+            "--precision int8 runs on a CPU. Add --device cpu, or leave it out: a GPU is faster in float16."
+        )
+    if precision not in ("auto", "int8"):
         return getattr(torch, precision)
     if device.type == "cuda":
         return torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def int8_is_fastest(device: "torch.device") -> bool:
+    """On x86, int8 has twice the rate of the best floats. With AMX or on Arm, floats may have a matrix unit."""
+    import torch
+
+    return device.type == "cpu" and torch.cpu._is_avx2_supported() and not torch.cpu._is_amx_tile_supported()
 
 
 def training_dtype(device: "torch.device") -> "torch.dtype":
@@ -65,7 +79,7 @@ def training_dtype(device: "torch.device") -> "torch.dtype":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
 
 
-def announce_device(device: "torch.device", dtype: "torch.dtype | None" = None) -> None:
+def announce_device(device: "torch.device", dtype: "torch.dtype | str | None" = None) -> None:
     """Log the device and the precision (by default float32), and why a GPU that is here goes unused.
 
     Call it wherever work starts: a process says the same thing only once, for its workers too.

@@ -42,7 +42,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 @click.option("--dry-run", is_flag=True, help="Only show what would be computed.")
 @click.option("--shard", metavar="I/N", help="Do part I of N, counting from 0, as one job of an array.")
 @compute_options
-@click.option("--precision", default="auto", show_default=True, help="auto, float32, float16 or bfloat16.")
+@click.option("--precision", default="auto", show_default=True, help="auto, float32, float16, bfloat16 or int8.")
 def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
     """Encode a dataset's videos and captions into the cache.
 

@@ -17,7 +17,7 @@ class Compute:
     """
 
     device: str = "auto"
-    precision: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "float16", "bfloat16", "int8"] = "auto"
     workers: int | None = None
     scheduler: str | None = None
     slurm: Mapping[str, Any] | None = None

@@ -72,13 +72,14 @@ class Job(ABC):
 
         precision, name = self.compute.precision, spec.checkpoint.location
         device = choose_device(self.device)
-        announce_device(device, encoder_dtype(device, precision))
+        dtype = encoder_dtype(device, precision)
         key = (spec.key, self.device, precision)
         if key not in self.encoders:
             try:
                 self.encoders[key] = Encoder(load(spec, cache, self.device, precision), name)
             except torch.OutOfMemoryError as error:
                 raise _too_large(name) from error
+        announce_device(device, "int8" if getattr(self.encoders[key].model, "int8", None) else dtype)
         return self.encoders[key]
 
 

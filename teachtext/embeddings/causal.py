@@ -55,7 +55,7 @@ class CausalEncoder(TokenEncoder):
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         import torch
 
-        trees, device, rows = list(prefix_trees(self.tokenize(texts))), self.frozen.device, {}
+        trees, device, rows = list(prefix_trees(self.tokenize(texts))), self.device, {}
         for positions in by_length(trees, lambda tree: len(tree.tokens), tokens_per_batch(device)):
             batch = [trees[position] for position in positions]
             tokens, depths, ends = (

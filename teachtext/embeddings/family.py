@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from teachtext.base.checkpoints import Checkpoint, pin
+from teachtext.base.devices import choose_device, int8_is_fastest
 from teachtext.base.errors import EncoderError, InputError
 from teachtext.base.files import text_key, user_path
 from teachtext.base.plugins import REFERENCE, Registry, allow, name_of
 from teachtext.base.pretrained import Frozen
 from teachtext.datasets.dataset import Dataset
+from teachtext.int8.converted import Converted
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
@@ -98,12 +100,33 @@ class CheckpointFamily(Family):
     prefixes: ClassVar[Mapping[str, str]] = {"hf": "MODEL"}
     model_types: ClassVar[Sequence[str]] = []
     bfloat16_types: ClassVar[Sequence[str]] = []  # Those that were measured to keep a cosine of 0.999 to float32.
+    int8_types: ClassVar[Sequence[str]] = []  # Those that `convert` takes. A subclass does not inherit them.
+    int8_checkpoints: ClassVar[Sequence[str]] = []  # Those that were measured to give the same answers in int8.
     unused: ClassVar[Sequence[str]] = []  # Submodules that it never runs.
     loader: ClassVar[str] = "AutoModel"
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
-        self.folder = self.weights_folder(spec, cache)
-        self.frozen = Frozen(self.folder, device, precision, self.unused, self.loader, self.bfloat16_types)
+        """Load the model as `int8` if it is to run so, and else as `frozen`."""
+        self.folder, self.device = self.weights_folder(spec, cache), choose_device(device)
+        self.int8: Converted | None = None
+        if self._runs_in_int8(spec.checkpoint, cache, precision):
+            self.int8 = Converted.open(f"{spec.family}-{spec.checkpoint.revision}", self._convert_checkpoint)
+        else:
+            self.frozen = Frozen(self.folder, device, precision, self.unused, self.loader, self.bfloat16_types)
+
+    def _runs_in_int8(self, checkpoint: Checkpoint, cache: Cache, precision: str) -> bool:
+        if "int8_types" not in vars(type(self)):  # A subclass computes something else than its parent's graphs do.
+            return False
+        if precision == "int8" and self.device.type == "cpu":
+            return checkpoint.config(cache.fingerprints).get("model_type") in self.int8_types
+        return precision == "auto" and checkpoint.location in self.int8_checkpoints and int8_is_fastest(self.device)
+
+    def _convert_checkpoint(self, folder: Path) -> dict[str, Any]:
+        return self.convert(Frozen(self.folder, "cpu", "float32", self.unused, self.loader).model, folder)
+
+    def convert(self, model: Any, folder: Path) -> dict[str, Any]:
+        """Write the model's int8 graphs into a folder, and return the settings to keep with them."""
+        raise NotImplementedError
 
     def weight_bytes(self) -> int:
         model = self.frozen.model

@@ -3,16 +3,22 @@
 import re
 import string
 from collections.abc import Sequence
+from itertools import batched
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.pretrained import load, load_tokenizer
 from teachtext.datasets.catalog import TEXT_TOKENS
 from teachtext.embeddings.pieces import Siglip2Tokenizer
 from teachtext.embeddings.transformer import TokenEncoder
+from teachtext.int8.converted import in_threads
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
+INT8_BATCH = 4  # With fewer captions, a product waits for its weights to arrive from memory.
 VALUE_BYTES = 2
 TOKENS_PER_WORD = 1.1
 PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
@@ -24,7 +30,8 @@ class TowerEncoder(TokenEncoder):
     modality = "sentence"
     presets = {}
     model_types = ["siglip", "clip"]
-    bfloat16_types = ["siglip"]
+    bfloat16_types = int8_types = ["siglip"]
+    int8_checkpoints = ["google/siglip2-base-patch16-224"]
     unused = ["vision_model"]
 
     def open_tokenizer(self, checkpoint: Checkpoint) -> Any:
@@ -36,12 +43,25 @@ class TowerEncoder(TokenEncoder):
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         # SigLIP pools its last position and was trained on text padded in full, with no mask. CLIP is causal and
         # pools its end token, so padding changes nothing there.
-        padding = "max_length" if self.frozen.model.config.model_type == "siglip" else False
+        padding = "max_length" if self.int8 or self.frozen.model.config.model_type == "siglip" else False
         lowered = [text.lower() for text in texts]
         return self.tokenizer(lowered, padding=padding, truncation=True, max_length=self.max_tokens)["input_ids"]
 
     def features(self, model: Any, tokens: Any, mask: Any) -> Any:
         return model.get_text_features(input_ids=tokens).pooler_output[:, None]
+
+    def convert(self, model: Any, folder: Path) -> dict[str, Any]:
+        from teachtext.int8.siglip import write_text_tower
+
+        write_text_tower(model.text_model, folder)
+        return {"positions": self.positions(model)}
+
+    def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
+        if not (int8 := self.int8):
+            return super().encode(texts)
+        batches = batched(self.tokenize(texts), INT8_BATCH)
+        pooled = in_threads(lambda ids: int8.run("tower", tokens=np.array(ids))[0], batches)
+        return list(np.concatenate(pooled).astype(np.float16))
 
 
 class VideoPrismTower(TowerEncoder):

@@ -59,7 +59,7 @@ class TokenEncoder(CheckpointFamily, TextEncoder):
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         super().__init__(spec, cache, device, precision)
         self.tokenizer = self.open_tokenizer(spec.checkpoint)
-        self.max_tokens = self.positions(self.frozen.model)
+        self.max_tokens = self.int8.settings["positions"] if self.int8 else self.positions(self.frozen.model)
 
     def open_tokenizer(self, checkpoint: Checkpoint) -> Any:
         return load_tokenizer(self.folder)
@@ -83,7 +83,7 @@ class TokenEncoder(CheckpointFamily, TextEncoder):
         return [tokens or [self.tokenizer.eos_token_id or 0] for tokens in ids]
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        ids, device, rows = self.tokenize(texts), self.frozen.device, {}
+        ids, device, rows = self.tokenize(texts), self.device, {}
         for batch in by_length(ids, len, tokens_per_batch(device)):
             tokens = padded([ids[position] for position in batch], self.tokenizer.pad_token_id or 0)
             mask = padded([[1] * len(ids[position]) for position in batch])

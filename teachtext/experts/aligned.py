@@ -1,14 +1,19 @@
 """The picture towers of SigLIP and CLIP, each of which brings its text tower along."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
+
+import numpy as np
 
 from teachtext.base.errors import InputError
 from teachtext.datasets.catalog import PICTURE_TOKENS
 from teachtext.embeddings.family import Context
 from teachtext.embeddings.tower import VALUE_BYTES, TowerEncoder, TowerTokens, load_config
 from teachtext.experts.vision import PictureExpert
+from teachtext.int8.converted import in_threads
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
@@ -25,7 +30,8 @@ class AlignedExpert(PictureExpert):
         "clip": "openai/clip-vit-base-patch32",
     }
     model_types = TowerEncoder.model_types
-    bfloat16_types = ["siglip"]
+    bfloat16_types = int8_types = ["siglip"]
+    int8_checkpoints = TowerEncoder.int8_checkpoints
     unused = ["text_model"]
     tower: ClassVar[type[TowerEncoder]] = TowerEncoder
 
@@ -39,6 +45,20 @@ class AlignedExpert(PictureExpert):
 
     def features(self, model: Any, pixels: Any) -> Any:
         return model.get_image_features(pixel_values=pixels[:, 0]).pooler_output
+
+    def convert(self, model: Any, folder: Path) -> dict[str, Any]:
+        from teachtext.int8.siglip import write_picture_tower
+
+        write_picture_tower(model.vision_model, folder)
+        processor = self.processor()
+        switches = dict.fromkeys(["do_center_crop", "do_normalize", "do_rescale"])  # It leaves out those that are None.
+        return {"processor": switches | json.loads(processor.to_json_string())}
+
+    def pooled(self, pixels: Any) -> np.ndarray:
+        if not (int8 := self.int8):
+            return super().pooled(pixels)
+        pooled = in_threads(lambda frame: int8.run("tower", pixels=frame)[0], pixels.contiguous().numpy())
+        return np.concatenate(pooled)[:, 0].astype(np.float16)
 
 
 class PictureTokens(AlignedExpert):

@@ -13,6 +13,7 @@ from teachtext.base.checkpoints import Checkpoint, pin_files
 from teachtext.base.errors import EncoderError
 from teachtext.embeddings.family import Context
 from teachtext.experts.lines import Line, LinesExpert
+from teachtext.int8.converted import forbid_telemetry
 from teachtext.media.requests import FrameRequest, Sample
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
@@ -55,6 +56,7 @@ class OcrExpert(LinesExpert):
                 "RapidOCR's models have changed since this dataset's ocr features were extracted. "
                 "Install the earlier rapidocr, or run extract with --refresh and train again."
             )
+        forbid_telemetry()
         import torch
         from rapidocr import RapidOCR
 

@@ -1,6 +1,7 @@
 """Experts that look at frames, through transformers models."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class PictureExpert(CheckpointFamily, Expert):
         import torch
 
         super().__init__(spec, cache, device, precision)
-        processor = self.processor()
+        processor = SimpleNamespace(**self.int8.settings["processor"]) if self.int8 else self.processor()
         size, crop = dict(processor.size), processor.crop_size if processor.do_center_crop else None
         if share := getattr(processor, "crop_pct", None):  # ResNet's preprocessor crops as part of its resizing.
             side = size["shortest_edge"]
@@ -45,11 +46,13 @@ class PictureExpert(CheckpointFamily, Expert):
             clip_length=self.clip_length(),
             by_content=spec.settings.get("by_content", False),
         )
-        frames_per_batch = 256 if self.frozen.device.type == "cuda" else 4
+        frames_per_batch = 256 if self.device.type == "cuda" else 4
         self.batch_size = max(1, frames_per_batch // self.request.clip_length)
+        if self.int8:  # Each thread takes frames of its own.
+            self.batch_size *= torch.get_num_threads()
         mean, deviation = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0.0], [1.0])
         self.mean, self.deviation = (
-            torch.tensor(values, device=self.frozen.device).view(-1, 1, 1) for values in (mean, deviation)
+            torch.tensor(values, device=self.device).view(-1, 1, 1) for values in (mean, deviation)
         )
         self.scale = processor.rescale_factor if processor.do_rescale else 1.0
 
@@ -63,15 +66,17 @@ class PictureExpert(CheckpointFamily, Expert):
         """(B, T, 3, height, width) normalised pixels to (B, D)."""
         return model(pixel_values=pixels[:, 0]).pooler_output.flatten(1)
 
+    def pooled(self, pixels: Any) -> np.ndarray:
+        with self.frozen.running() as model:
+            return self.features(model, pixels).half().cpu().numpy()
+
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
         import torch
 
         # Pixels cross to the device as bytes, a quarter of the traffic of floats.
-        pixels = torch.from_numpy(np.stack([sample.data for sample in samples])).to(self.frozen.device)
+        pixels = torch.from_numpy(np.stack([sample.data for sample in samples])).to(self.device)
         pixels = (pixels.permute(0, 1, 4, 2, 3) * self.scale - self.mean) / self.deviation
-        with self.frozen.running() as model:
-            values = self.features(model, pixels).half().cpu().numpy()
-        return [self._rows(row, sample) for row, sample in zip(values, samples, strict=True)]
+        return [self._rows(row, sample) for row, sample in zip(self.pooled(pixels), samples, strict=True)]
 
     def _rows(self, values: np.ndarray, sample: Sample) -> Rows:
         spans = np.array([sample.span or (sample.time, sample.time)]) if self.request.by_content else None

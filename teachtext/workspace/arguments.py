@@ -33,7 +33,7 @@ class ComputeOptions(TypedDict, total=False):
 
 
 class ExtractOptions(ComputeOptions, total=False):
-    precision: Literal["auto", "float32", "float16", "bfloat16"]
+    precision: Literal["auto", "float32", "float16", "bfloat16", "int8"]
 
 
 class TrainOptions(ComputeOptions, total=False):

@@ -77,7 +77,7 @@ def test_rows_equal_the_models_own_for_each_clip_alone(name, device, cache, tmp_
     clips, samples = clips_for(expert)
     rows = expert.encode(samples)
     theirs = torch.cat([own_features(spec.checkpoint.folder(cache.fingerprints), clip) for clip in clips])
-    assert_agree(np.concatenate([own.values for own in rows]), theirs)
+    assert_agree(np.concatenate([own.values for own in rows]), theirs, 0.997 if expert.int8 else 0.999)
     assert [own.times.tolist() for own in rows] == [[0], [1]]
 
 
