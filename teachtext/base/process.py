@@ -8,6 +8,7 @@ import ctypes
 import functools
 import gc
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -44,7 +45,14 @@ def _collect_cycles_seldom() -> None:
     timer = threading.Timer(SECONDS_WITHOUT_COLLECTION, gc.enable)
     timer.daemon = True
     timer.start()
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Triton, which transformers imports, would then list its own objects as leaks, so stderr ends here."""
+    gc.freeze()
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _keep_freed_memory() -> None:
