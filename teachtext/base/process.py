@@ -20,6 +20,7 @@ from typing import Any
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # From glibc's malloc.h.
 OBJECTS_PER_COLLECTION = 100_000
 SECONDS_WITHOUT_COLLECTION = 10.0
+SPINS_BEFORE_SLEEP = 10_000  # The default is 300,000, which is several milliseconds.
 
 _matmul: Any = None  # torch's settings for oneDNN, once products have been sent there.
 
@@ -29,6 +30,7 @@ def prepare_process() -> None:
     """Make the settings. Those of torch and transformers wait until something else imports them."""
     _collect_cycles_seldom()
     _keep_freed_memory()
+    _spin_briefly()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always makes a queue.
     _after_import("torch", _send_products_to_onednn)
     _after_import("transformers", lambda transformers: transformers.logging.set_verbosity_error())
@@ -63,6 +65,15 @@ def _keep_freed_memory() -> None:
     if sys.platform == "linux":
         for setting, megabytes in ((M_TRIM_THRESHOLD, 256), (M_TOP_PAD, 64), (M_MMAP_THRESHOLD, 32)):
             ctypes.CDLL(None).mallopt(setting, megabytes << 20)
+
+
+def _spin_briefly() -> None:
+    """Let torch's threads sleep soon when they wait for one that has lost its core to another job.
+
+    They still spin through the gap between two operations. OpenMP reads this when torch is imported.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS_BEFORE_SLEEP))
 
 
 def _send_products_to_onednn(torch: Any) -> None:

@@ -77,10 +77,10 @@ class Task:
             return result
 
     def _prepare_worker(self) -> DaskJob:
+        prepare_process()  # First, since torch reads some of its settings as it is imported.
         import torch
 
         step = self.step
-        prepare_process()
         allow(step.plugins)
         logging.getLogger("teachtext").setLevel(step.log_level)
         forget_announcements()

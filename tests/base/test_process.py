@@ -16,6 +16,7 @@ from teachtext import Workspace
 
 def settings():
     return {
+        "spins": os.environ.get("GOMP_SPINCOUNT"),
         "gc": (gc.isenabled(), gc.get_threshold()),
         "signals": [repr(signal.getsignal(number)) for number in (signal.SIGINT, signal.SIGTERM)],
         "matmul": (torch.backends.mkldnn.matmul.fp32_precision, torch.get_float32_matmul_precision()),
@@ -44,7 +45,7 @@ print(json.dumps({"before": before, "after": settings(), "dask": dask, "libc": l
 """
 
 COMMAND = """
-import gc, importlib.util, json, sys
+import gc, importlib.util, json, os, sys
 from teachtext.base import process
 from teachtext.cli import main
 
@@ -58,6 +59,7 @@ process._send_products_to_onednn = switch_with_avx512
 process.SECONDS_WITHOUT_COLLECTION = 0.1
 main(["status"], standalone_mode=False)
 imported = [name for name in ("torch", "transformers", "distributed") if name in sys.modules]
+assert os.environ["GOMP_SPINCOUNT"] == "10000"
 importlib.util.find_spec("torch")  # As libraries ask whether it is installed.
 import torch, transformers
 
@@ -70,6 +72,8 @@ print(json.dumps([imported, products, transformers.logging.get_verbosity(), gc.g
 
 def python(script, *arguments, folder):
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
+    for name in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
+        environment.pop(name, None)
     command = [sys.executable, "-c", script, *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
