@@ -1,6 +1,6 @@
 """Synthetic H.264 that costs about as much to decode as the real thing: edited footage, and the slides of a talk."""
 
-from itertools import islice
+from itertools import cycle, islice
 
 import av
 import numpy as np
@@ -54,6 +54,8 @@ def _texture(height, width, random):
 def _shots(height):
     """Endless (height, width, 3) YUV frames. In each shot a subject moves, and in two of three the camera pans."""
     width, random = _width(height), np.random.default_rng(0)
+    # Without grain, nearly all the bits would go to key frames.
+    grain = cycle([_texture(height, width, random) // 16 * np.uint8([1, 0, 0]) for _ in range(7)])
     while True:
         length = round(RATE * np.clip(random.lognormal(np.log(MEDIAN_SHOT_SECONDS), 0.6), 2, 20))
         scenery, subject = _texture(height, 2 * width, random), _texture(height // 2, width // 4, random)
@@ -62,6 +64,7 @@ def _shots(height):
             frame = scenery[:, round(step * speed) :][:, :width].copy()
             left = round(width * (0.35 + 0.1 * np.sin(step / RATE)))
             frame[-len(subject) :, left : left + width // 4] = subject
+            frame += next(grain)
             yield frame
 
 

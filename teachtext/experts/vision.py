@@ -73,8 +73,11 @@ class PictureExpert(CheckpointFamily, Expert):
     def encode(self, samples: Sequence[Sample]) -> list[Rows]:
         import torch
 
-        # Pixels cross to the device as bytes, a quarter of the traffic of floats.
-        pixels = torch.from_numpy(np.stack([sample.data for sample in samples])).to(self.device)
+        # Pixels cross to a GPU as bytes, a quarter of the traffic of floats, and from memory that it reads directly.
+        shape = (len(samples), *samples[0].data.shape)
+        pixels = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        np.stack([sample.data for sample in samples], out=pixels.numpy())
+        pixels = pixels.to(self.device, non_blocking=True)
         pixels = (pixels.permute(0, 1, 4, 2, 3) * self.scale - self.mean) / self.deviation
         return [self._rows(row, sample) for row, sample in zip(self.pooled(pixels), samples, strict=True)]
 

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from teachtext.base.kinds import kind_of
+from teachtext.media.key_frames import prefer_key_frames
 from teachtext.media.pictures import Picture, Pictures
 from teachtext.media.requests import FrameRequest, Request, Sample, SoundRequest
 from teachtext.media.scenes import find_scenes
 from teachtext.media.soundtrack import Soundtrack
+from teachtext.media.thumbnails import change, thumbnail
 from teachtext.media.timeline import (
     BadVideoError,
     Timeline,
@@ -52,6 +55,8 @@ def decode(
             for packet in packets(container, tick):
                 if track := tracks.get(packet.stream_index):
                     yield from track.feed(packet)
+                if not (soundtrack or (picture and picture.pictures.waiting)):
+                    break
             for track in tracks.values():
                 yield from track.finish()
         # The plan trusts the file's marks of key frames. Some are false, as in H.264 with intra refresh.
@@ -96,11 +101,17 @@ class _Frames:
             else:
                 picked = request.pick(timeline.times, timeline.duration)
                 spans = _spans_around(timeline.times[picked].reshape(-1, request.clip_length), timeline.duration)
+                if request.is_free_to_choose:
+                    picked = prefer_key_frames(timeline, picked, spans)
             self.spans[index] = iter(spans.tolist())
             for frame in picked.tolist():
                 self.takers[frame].append(index)
         self.pictures = Pictures(timeline, self.takers, threads)
         self.clips: dict[int, list[tuple[float, np.ndarray]]] = defaultdict(list)
+        # Of the last picture that each request got.
+        self.fitted: dict[int, np.ndarray] = {}
+        self.thumbnails: dict[int, np.ndarray] = {}
+        self.scaler = VideoReformatter()
 
     def feed(self, packet: av.Packet) -> Iterator[tuple[int, Sample]]:
         return self.samples(self.pictures.feed(packet))
@@ -110,15 +121,28 @@ class _Frames:
 
     def samples(self, pictures: Iterator[Picture]) -> Iterator[tuple[int, Sample]]:
         for wanted, time, frame in pictures:
-            image = self.pictures.upright(frame)
-            fitted = {index: self.requests[index].fit(image) for index in set(self.takers[wanted])}
+            unchanged = self._unchanged_for(self.takers[wanted], frame)
+            if changed := set(self.takers[wanted]) - unchanged:
+                image = self.pictures.upright(frame)
+                self.fitted |= {index: self.requests[index].fit(image) for index in changed}
             for index in self.takers[wanted]:
                 clip = self.clips[index]
-                clip.append((time, fitted[index]))
+                clip.append((time, self.fitted[index]))
                 if len(clip) == self.requests[index].clip_length:
                     moments, pixels = zip(*clip, strict=True)
-                    yield index, Sample(float(np.mean(moments)), np.stack(pixels), tuple(next(self.spans[index])))
+                    span = tuple(next(self.spans[index]))
+                    yield index, Sample(float(np.mean(moments)), np.stack(pixels), span, index in unchanged)
                     clip.clear()
+
+    def _unchanged_for(self, takers: list[int], frame: av.VideoFrame) -> set[int]:
+        """The requests whose last picture may stand for this frame too. For the others, it is now the last."""
+        free = {index for index in takers if self.requests[index].is_free_to_choose}
+        if not free:
+            return set()
+        small = thumbnail(frame, self.scaler)
+        unchanged = {index for index in free & self.thumbnails.keys() if change(self.thumbnails[index], small) == 0}
+        self.thumbnails |= dict.fromkeys(free - unchanged, small)
+        return unchanged
 
 
 def _spans_around(times: np.ndarray, duration: float) -> np.ndarray:

@@ -25,7 +25,7 @@ from teachtext.media.soundtrack import BadSoundError
 from teachtext.media.timeline import BadVideoError
 
 STALL_SECONDS = 120.0
-BYTES_AHEAD = 48 << 20
+BYTES_AHEAD = 24 << 20  # For each decoder.
 COMMAND = [sys.executable, "-P", "-c", "from teachtext.media.decoder_pool import serve; serve()"]
 
 
@@ -81,7 +81,7 @@ def decode_all(
     todo: queue.SimpleQueue[tuple[int, DecodeJob]] = queue.SimpleQueue()
     for item in enumerate(jobs):
         todo.put(item)
-    messages = _Backlog(BYTES_AHEAD)
+    messages = _Backlog(BYTES_AHEAD * processes)
     decoders = [_Decoder(todo, messages, max(1, processes // len(jobs))) for _ in range(min(processes, len(jobs)))]
     try:
         remaining = len(jobs)

@@ -40,6 +40,7 @@ class Pictures:
         stream = picture_stream(container)
         assert stream
         stream.codec_context.thread_count = self.threads
+        stream.codec_context.thread_type = "AUTO"  # By default they share only slices, of which most frames have one.
         stream.codec_context.open()  # Now, because the AV1 decoder keeps the skip_frame that it is opened with.
         self.stream, self.packet = stream, -1
         self.pixel_shape = stream.sample_aspect_ratio or 1

@@ -18,11 +18,13 @@ class Sample(NamedTuple):
     """One input of an encoder, and the time in seconds that it stands for.
 
     Frames also have the `span` that they stand for. The spans of a request's samples tile the video.
+    A frame that `repeats` has the very data of the sample before, since the picture has not changed.
     """
 
     time: float
     data: np.ndarray
     span: tuple[float, float] | None = None
+    repeats: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,15 +40,20 @@ class FrameRequest:
     crop: tuple[int, int] | None = None
     resample: int = 3  # Bicubic.
     clip_length: int = 1
-    by_content: bool = False  # A long video gives a frame for each scene.
+    by_content: bool = False  # A long video gives a frame for each scene, and a short one may give key frames.
     max_gap: float = MAX_SECONDS_BETWEEN_FRAMES  # A long video gives as many more frames as this takes.
     still_clips: bool = False  # A photo gives a clip too, in which nothing moves.
     longest: int | None = None
     max_zoom: int | None = None  # A small picture is enlarged by no more than this factor.
 
+    @property
+    def is_free_to_choose(self) -> bool:
+        """Whether the decoder may take other frames than those that `pick` names. A clip needs its even spacing."""
+        return self.by_content and self.clip_length == 1
+
     def takes_scenes(self, duration: float) -> bool:
         """Whether a video of this length gives a frame for each scene, in place of those that `pick` names."""
-        return self.by_content and self.clip_length == 1 and duration > self.frames * MAX_SECONDS_BETWEEN_FRAMES
+        return self.is_free_to_choose and duration > self.frames * MAX_SECONDS_BETWEEN_FRAMES
 
     def pick(self, times: np.ndarray, duration: float) -> np.ndarray:
         """Positions in the frames' sorted `times`: those on screen at the middles of equal spans of the video."""

@@ -88,6 +88,7 @@ class Timeline:
     stamps: np.ndarray  # (packets,) timestamps, in the stream's units
     key_packets: np.ndarray
     stamps_are_true: bool
+    pixels: int  # In a frame, as the stream starts.
     sizes: np.ndarray  # (frames,) bytes
     checksums: np.ndarray  # (frames,) of the key frames' bytes, and 0 for other frames
 
@@ -176,6 +177,7 @@ def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> 
         stamps=stamps,
         key_packets=key_packets,
         stamps_are_true=bool(true),
+        pixels=max(1, stream.codec_context.width * stream.codec_context.height),
         sizes=sizes[shown],
         checksums=checksums[shown],
     )

@@ -17,7 +17,7 @@ from teachtext.store.cache import Cache
 
 log = logging.getLogger(__name__)
 
-VIDEOS_PER_TASK = 1024
+VIDEOS_PER_TASK = 8192  # Each task starts its decoders anew, which takes as long as 4 clips each.
 CAPTIONS_PER_TASK = 16384
 
 

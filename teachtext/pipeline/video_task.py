@@ -34,32 +34,37 @@ class _Batcher:
     def __init__(self, expert: Encoder, writer: SegmentWriter) -> None:
         self.expert, self.writer = expert, writer
         self.batch: list[tuple[str, Sample]] = []
+        self.new_samples = 0  # Those in the batch that repeat none.
         self.rows: dict[str, list[Rows]] = defaultdict(list)
         self.decoded: list[str] = []
         self.failures: dict[str, str] = {}
 
     def add(self, key: str, sample: Sample) -> None:
         self.batch.append((key, sample))
-        if len(self.batch) >= self.expert.model.batch_size:
+        self.new_samples += not sample.repeats
+        if self.new_samples >= self.expert.model.batch_size:
             self.encode()
 
     def finish(self, key: str) -> None:
         self.decoded.append(key)
-        if not self.batch:
+        if not self.new_samples:
             self.encode()
 
     def drop(self, key: str) -> None:
         self.batch = [item for item in self.batch if item[0] != key]
+        self.new_samples = sum(not sample.repeats for _, sample in self.batch)
         self.rows.pop(key, None)
 
     def encode(self) -> None:
-        if self.batch:
-            keys, samples = zip(*self.batch, strict=True)
-            for key, rows in zip(keys, self.expert.encode(samples), strict=True):
-                if not _is_timed(rows):
-                    raise EncoderError(f"{self.expert.name} must give Rows(values, times), of shapes (T, D) and (T,).")
-                self.rows[key].append(rows)
-            self.batch = []
+        encoded = self.expert.encode([sample for _, sample in self.batch if not sample.repeats])
+        if len(encoded) != self.new_samples or not all(map(_is_timed, encoded)):
+            raise EncoderError(
+                f"{self.expert.name} must give Rows(values, times), of shapes (T, D) and (T,), for each sample."
+            )
+        new_rows = iter(encoded)
+        for key, sample in self.batch:
+            self.rows[key].append(_moved_to(sample, self.rows[key][-1]) if sample.repeats else next(new_rows))
+        self.batch, self.new_samples = [], 0
         for key in self.decoded:
             rows = self.expert.model.join(self.rows.pop(key, ()))
             if storable(rows):
@@ -67,6 +72,13 @@ class _Batcher:
             else:
                 self.failures[key] = f"{self.expert.name} {UNSTORABLE}"
         self.decoded = []
+
+
+def _moved_to(sample: Sample, rows: Rows) -> Rows:
+    """The rows of an earlier picture, at the time of a sample that repeats it."""
+    count = len(rows.values)
+    spans = None if rows.spans is None else np.tile(np.array(sample.span), (count, 1))
+    return rows._replace(times=np.full(count, sample.time), spans=spans)
 
 
 def _is_timed(rows: object) -> bool:

@@ -68,8 +68,8 @@ ORDINARY = {
 }
 
 
-def frames_of(path, count=8, **options):
-    return [sample for _, sample in decode(path, [FrameRequest(frames=count, resize=96, **options)])]
+def frames_of(path, count=8, threads=1, **options):
+    return [sample for _, sample in decode(path, [FrameRequest(frames=count, resize=96, **options)], threads)]
 
 
 def numbers_of(samples):
@@ -90,8 +90,8 @@ def test_frames_are_the_right_ones_upright_in_true_colours_and_equal_to_a_full_d
     assert pixels.shape in [(96, 128, 3), (96, 127, 3)]
     channels = 2 if "gif" in name else 3  # This palette has only four blues.
     np.testing.assert_allclose(pixels[10, [10, 100], :channels], np.array([RED, GREEN])[:, :channels], atol=6)
-    for count in (1, 3, 7, 8, 13, 23):
-        picked = frames_of(path, count)
+    for count, threads in ((1, 1), (3, 1), (7, 4), (8, 1), (13, 2), (23, 1)):
+        picked = frames_of(path, count, threads)
         assert numbers_of(picked) == [(2 * index + 1) * 50 // count for index in range(count)]
         np.testing.assert_array_equal([s.data for s in picked], [every[number].data for number in numbers_of(picked)])
 
@@ -248,14 +248,15 @@ def test_a_missing_file_is_no_fault_of_its_contents(tmp_path):
         frames_of(tmp_path / "gone.mp4")
 
 
-def test_a_damaged_stretch_fails_the_video(tmp_path):
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_damaged_stretch_fails_the_video(threads, tmp_path):
     def wipe(packet):
         if 1 <= packet.dts * packet.time_base < 3:
             packet.update(b"\xff" * packet.size)
         return packet
 
     with pytest.raises(BadVideoError, match="damaged"):
-        frames_of(remux(write(tmp_path / "whole.mp4"), tmp_path / "clip.mp4", wipe))
+        frames_of(remux(write(tmp_path / "whole.mp4"), tmp_path / "clip.mp4", wipe), threads=threads)
 
 
 @pytest.mark.parametrize(
