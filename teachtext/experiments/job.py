@@ -108,14 +108,14 @@ class TrainingJob:
             start = deepcopy(model) if self._must_beat_start(step) else None
             if not (history := self._steps(step, validation, memory, stopping)):
                 return
-            if start and (epochs := history["best_epoch"]):
-                if not beats_start(step, start, epochs, validation, partial(self._neighbours, memory), memory):
-                    log.info(
-                        f"{run.name} keeps the untrained scorer of plain search, since training on these "
-                        f"{len(examples.queries.text_of)} captions does not clearly beat it on held-out clips. Caption "
-                        "more videos, or give --no-keep-best for the trained weights all the same."
-                    )
-                    model, history["best_epoch"] = start, 0
+            bank_of, epochs = partial(self._neighbours, memory), history["best_epoch"]
+            if start and epochs and not beats_start(step, start, epochs, validation, bank_of, memory):
+                log.info(
+                    f"{run.name} keeps the untrained scorer of plain search, since training on these "
+                    f"{len(examples.queries.text_of)} captions does not clearly beat it on held-out clips. Caption "
+                    "more videos, or give --no-keep-best for the trained weights all the same."
+                )
+                model, history["best_epoch"] = start, 0
         if not run.finished:
             self._finish(model, history, examples if config.training.qb_norm else None, validation, memory)
         run.discard_state()
