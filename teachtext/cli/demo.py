@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-GERMAN_QUERY = "ein roter Kreis links von einem blauen Quadrat"
-SPOKEN_QUERY = "how much vacation do the staff get"
+GERMAN_QUERY = "ein rotes Dreieck und ein blaues Dreieck"
+SPOKEN_QUERY = "how many days of vacation do employees get"
 
 
 @click.command()
@@ -34,16 +34,15 @@ def demo(context: click.Context, workspace: str, cache: str | None) -> None:
         ) from error
     click.echo(
         f"Drew {count} synthetic clips of coloured shapes in {videos}, with captions made from templates.\n"
+        "Half the captions call the colours by the names of teams, which only training can teach.\n"
         "The encoders are real and pretrained (2 GB to download once). The scores compare the models on this task;\n"
         "they say nothing about real video."
     )
     sources = ["--videos", str(videos), "--captions", str(captions)]
     run("extract", "shapes", *sources, "--text", "multilingual", "--frames", "1")
-    run("train", "shapes", "--name", "teacher", "--learning-rate", "0.001", "--batch-size", "16")
-    light = ["--text", "multilingual", "--batch-size", "16"]
-    run("train", "shapes", "--name", "untaught", "--model", "moee", *light)
-    run("distill", "shapes", "--name", "light", "--teachers", "teacher", *light)
-    run("evaluate", "untaught", "light", "teacher")
-    run("search", "shapes", GERMAN_QUERY, "--run", "light", "--top", "3")
-    run("search", "shapes", SPOKEN_QUERY, "--run", "light", "--top", "1")
+    run("search", "shapes", SPOKEN_QUERY, "--top", "1")
+    run("train", "shapes", "--name", "teacher")
+    run("distill", "shapes", "--name", "light", "--text", "multilingual", "--teachers", "teacher")
+    run("evaluate", "shapes", "teacher", "light")
+    run("search", "shapes", GERMAN_QUERY, "--run", "light", "--only", "pictures", "--top", "3")
     click.echo(f"\nTo search these clips in a browser: teachtext {shlex.join(['serve', 'shapes', *places])}")

@@ -13,12 +13,13 @@ from teachtext.base.files import staged
 COLOURS = {"red": (220, 30, 30), "green": (30, 170, 60), "blue": (40, 80, 230), "yellow": (245, 215, 20)}
 SHAPES = ("circle", "square", "triangle")
 BACKGROUND = (235, 235, 235)
-# Many clips have the same words in another order, which is hard for a model that was not trained on them.
+# A collection has words of its own, which no pretrained model knows. Here, colours have team names.
+TEAMS = {"red": "Lions", "green": "Otters", "blue": "Herons", "yellow": "Badgers"}
 TEMPLATES = (
-    "a {left} to the left of a {right}",
-    "a {left} on the left and a {right} on the right",
-    "first a {left}, then a {right}",
-    "from left to right: {left}, {right}",
+    "a {colours[0]} {shapes[0]} to the left of a {colours[1]} {shapes[1]}",
+    "first a {colours[0]} {shapes[0]}, then a {colours[1]} {shapes[1]}",
+    "a {shapes[0]} of the {teams[0]} meets a {shapes[1]} of the {teams[1]}",
+    "{teams[0]} {shapes[0]} against {teams[1]} {shapes[1]}",
 )
 SUBTITLES = "1\n00:00:00,500 --> 00:00:02,000\nEvery employee gets thirty days of holiday a year.\n"
 SIDE, FRAMES, RATE = 224, 16, 8
@@ -37,11 +38,12 @@ def draw_clips(videos: Path, captions: Path) -> int:
     splits += ["train"] * (len(scenes) - len(splits))
     rows = [("video", "caption", "split")]
     for scene, split in zip(scenes, splits, strict=True):
-        left, right = (f"{colour} {shape}" for colour, shape in scene)
-        path = videos / f"{left}_{right}.mp4".replace(" ", "-")
+        path = videos / ("_".join(f"{colour}-{shape}" for colour, shape in scene) + ".mp4")
         if not path.exists():
             _write_clip(path, scene)
-        rows += [(path.name, template.format(left=left, right=right), split) for template in TEMPLATES]
+        colours, shapes = zip(*scene, strict=True)
+        words = {"colours": colours, "shapes": shapes, "teams": [TEAMS[colour] for colour in colours]}
+        rows += [(path.name, template.format(**words), split) for template in TEMPLATES]
     path.with_suffix(".srt").write_text(SUBTITLES)
     with captions.open("w", newline="") as file:
         csv.writer(file).writerows(rows)

@@ -21,6 +21,6 @@ def test_the_demo_goes_from_drawn_clips_to_a_student_that_searches(workspace, en
 
     assert done.exit_code == 0, done.output
     runs = {run["run"]: run for run in workspace.status()["runs"]}
-    assert all(runs[name]["finished"] for name in ("teacher", "untaught", "light"))
+    assert all(runs[name]["finished"] for name in ("teacher", "light"))
     assert (runs["light"]["model"], "teacher" in runs["light"]["teachers"]) == ("matched", True)
-    assert done.stdout.split("$ teachtext search")[1].count(".mp4") == 3
+    assert done.stdout.split("$ teachtext search")[2].count(".mp4") == 3
