@@ -129,6 +129,8 @@ class CheckpointFamily(Family):
         raise NotImplementedError
 
     def weight_bytes(self) -> int:
+        if self.int8:
+            return self.int8.nbytes
         model = self.frozen.model
         return sum(tensor.nbytes for tensor in chain(model.parameters(), model.buffers()))
 

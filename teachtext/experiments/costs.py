@@ -2,7 +2,6 @@
 
 import logging
 import platform
-import statistics
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -11,12 +10,12 @@ import torch
 
 from teachtext.base.errors import EncoderError, StorageError
 from teachtext.base.files import digest, read_record, write_record
-from teachtext.evaluate.generic import generic_sentences
 from teachtext.retriever import Retriever
 
 log = logging.getLogger(__name__)
 
-QUERIES = 9
+QUERY = "a man in a kitchen shows how to cook pasta"
+REPEATS = 15
 
 
 @dataclass(frozen=True)
@@ -44,10 +43,10 @@ def cost_of(retriever: Retriever) -> Cost | None:
 
 
 def _measured(retriever: Retriever) -> Cost:
-    """The median leaves out the first query, which loads the encoders."""
+    """The fastest time is the one that neither loaded the encoders nor waited for another process."""
     seconds = []
-    for sentence in generic_sentences(QUERIES):
+    for _ in range(REPEATS):
         start = time.perf_counter()
-        retriever.encode_text(sentence)[0].cpu()  # The copy waits for a GPU.
+        retriever.encode_text(QUERY)[0].cpu()  # The copy waits for a GPU.
         seconds.append(time.perf_counter() - start)
-    return Cost(1000 * statistics.median(seconds), retriever.weight_bytes() / 1e6)
+    return Cost(1000 * min(seconds), retriever.weight_bytes() / 1e6)

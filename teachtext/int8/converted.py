@@ -37,6 +37,7 @@ class Converted:
         options.log_severity_level = 4  # Its errors are raised too.
         try:
             self.settings = json.loads((folder / SETTINGS).read_bytes())
+            self.nbytes = sum(path.stat().st_size for path in folder.iterdir())
             self.sessions = {
                 name: onnxruntime.InferenceSession(folder / f"{name}.onnx", options, ["CPUExecutionProvider"])
                 for name in self.settings["graphs"]

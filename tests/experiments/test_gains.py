@@ -1,8 +1,10 @@
 """What distill says that its student gained."""
 
 import pytest
+from huggingface_hub import constants
 
 from teachtext.cli.students import show_students
+from teachtext.embeddings.registry import load_text_encoder
 from teachtext.experiments import costs
 from tests.search.world import QUICK, VOCABULARY, WIDTH
 from tests.synthetic import fill
@@ -28,6 +30,13 @@ def test_a_student_is_compared_with_its_best_teacher_and_with_itself_untaught(wo
 
     monkeypatch.delattr(costs, "_measured")
     assert workspace.distill("d", name="student", teachers="words,zero-shot", **options) == student
+
+
+def test_an_int8_tower_has_a_size_too(workspace, clips, encoders, monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    workspace.extract("d", videos=clips.videos, experts=encoders.siglip)
+    (spec,) = workspace.datasets.pins("d").text.values()
+    assert load_text_encoder(spec, workspace.cache, "cpu", "int8").weight_bytes() > 0
 
 
 def test_distill_says_when_its_teachers_add_nothing_and_what_would(workspace):
