@@ -29,7 +29,7 @@ _matmul: Any = None  # torch's settings for oneDNN, once products have been sent
 def prepare_process() -> None:
     """Make the settings. Those of torch and transformers wait until something else imports them."""
     _collect_cycles_seldom()
-    _keep_freed_memory()
+    keep_freed_memory()
     _spin_briefly()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always makes a queue.
     _after_import("torch", _send_products_to_onednn)
@@ -57,7 +57,7 @@ def _skip_last_collection() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Reuse the memory of freed tensors, since fresh pages cost a third of an encoder's time.
 
     By default glibc soon hands them back to the system, and Dask tells its workers to do so at once.

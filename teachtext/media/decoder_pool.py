@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from teachtext.base.errors import EncoderError
+from teachtext.base.process import keep_freed_memory
 from teachtext.media.decode import decode
 from teachtext.media.requests import Request, Sample
 from teachtext.media.soundtrack import BadSoundError
@@ -204,6 +205,7 @@ class _Decoder:
 
 def serve() -> None:
     """The decoder process: answer jobs from standard input until it closes. None is a sign of life."""
+    keep_freed_memory()
     output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A codec that prints must not write into the messages.
     last_sent = 0.0
