@@ -3,6 +3,7 @@
 These are plain subprocesses, because a Dask worker may not start `multiprocessing` children.
 """
 
+import math
 import os
 import pickle
 import queue
@@ -27,6 +28,7 @@ from teachtext.media.timeline import BadVideoError
 
 STALL_SECONDS = 120.0
 BYTES_AHEAD = 24 << 20  # For each decoder.
+MAX_THREADS = 16  # Each holds frames of its own, and FFmpeg gains nothing from more.
 COMMAND = [sys.executable, "-P", "-c", "from teachtext.media.decoder_pool import serve; serve()"]
 
 
@@ -83,7 +85,8 @@ def decode_all(
     for item in enumerate(jobs):
         todo.put(item)
     messages = _Backlog(BYTES_AHEAD * processes)
-    decoders = [_Decoder(todo, messages, max(1, processes // len(jobs))) for _ in range(min(processes, len(jobs)))]
+    threads = min(math.ceil(processes / max(1, len(jobs))), MAX_THREADS)
+    decoders = [_Decoder(todo, messages, threads) for _ in range(min(processes, len(jobs)))]
     try:
         remaining = len(jobs)
         while remaining:
