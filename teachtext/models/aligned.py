@@ -84,5 +84,9 @@ class Aligned(WeightedFrames):
     def video_vectors(self, video: Embedding) -> Tensor:
         return torch.cat([super().video_vectors(video), video[-1]], dim=1)
 
+    @property
+    def weighs_frames(self) -> bool:
+        return type(self).score is Aligned.score
+
     def formula(self, videos: Sequence[Embedding]) -> str:
         return f"{super().formula(videos)} + texts.{self.pairs} @ videos.{2 * self.pairs}.T."

@@ -135,6 +135,16 @@ class Model(nn.Module, ABC):
         """(V, D), whose inner products with `text_vectors` come as near to the scores as one vector can."""
         return normalize(video[0].sum(dim=1)) if self.per_frame else video[0].flatten(1)
 
+    def peak_vectors(self, video: Embedding) -> tuple[Tensor, Tensor]:
+        """(N, D) vectors and each one's video. No score is much above its best product with `text_vectors`."""
+        vectors = self.video_vectors(video)
+        return vectors, torch.arange(len(vectors), device=vectors.device)
+
+    @property
+    def weighs_frames(self) -> bool:
+        """Whether its `score` is that of `WeightedFrames`, up to an inner product, and so takes `SharedFrames`."""
+        return False
+
     def formula(self, videos: Sequence[Embedding]) -> str | None:
         """How exported tensors give the scores of these videos; None if the vectors' inner product is the score."""
         if type(self).score is Model.score:

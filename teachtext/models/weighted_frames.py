@@ -10,11 +10,13 @@ from torch.nn.functional import normalize, pad
 from teachtext.base.errors import InputError, some
 from teachtext.batches.inputs import Inputs
 from teachtext.batches.tensors import Padded
-from teachtext.models.base import Embedding, Model, inner_products
+from teachtext.models.base import Embedding, Model
 from teachtext.models.features import Features
+from teachtext.models.shared_frames import frame_products
 
 FRAME_VECTORS = 8  # For an aligned expert whose spec names no number of frames.
 FRAME_SHARPNESS = 50.0
+LIKE_THE_MEAN = 0.85  # The cosine from which a video's mean can stand in for one of its frames.
 
 
 class WeightedFrames(Model):
@@ -73,6 +75,26 @@ class WeightedFrames(Model):
     def video_vectors(self, video: Embedding) -> Tensor:
         return torch.cat([normalize(video[2 * pair].sum(dim=1)) for pair in range(self.pairs)], dim=1) / self.pairs
 
+    def peak_vectors(self, video: Embedding) -> tuple[Tensor, Tensor]:
+        """A pair's score is at most the best of <t, v + f_k> / 2, so each frame that is unlike v gives a vector."""
+        means = self.video_vectors(video)
+        vectors, owners, start = [means], [torch.arange(len(means), device=means.device)], 0
+        for pair in range(self.pairs):
+            frames, shares = video[2 * pair], video[2 * pair + 1]
+            own = slice(start, start + frames.shape[2])
+            cosines = (frames * means[:, None, own]).sum(dim=2) * self.pairs
+            owner, frame = ((shares > 0) & (cosines < LIKE_THE_MEAN)).nonzero().T
+            peaks = means[owner]
+            peaks[:, own] = (peaks[:, own] + frames[owner, frame] / self.pairs) / 2
+            vectors.append(peaks)
+            owners.append(owner)
+            start = own.stop
+        return torch.cat(vectors), torch.cat(owners)
+
+    @property
+    def weighs_frames(self) -> bool:
+        return type(self).score is WeightedFrames.score
+
     def formula(self, videos: Sequence[Embedding]) -> str:
         return (
             "The inner product is approximate: it takes the mean frame where the model weights the frames by the "
@@ -97,7 +119,7 @@ def unit_mean(rows: Padded) -> Tensor:
 
 def _pair_score(vectors: Tensor, frames: Tensor, shares: Tensor) -> Tensor:
     shares = shares[:, : frames.shape[1]]
-    cosines = inner_products(frames.flatten(0, 1), vectors).unflatten(0, shares.shape)  # (V, T, Q)
+    cosines = frame_products(frames, vectors)  # (V, T, Q)
     padding = torch.where(shares > 0, 0.0, -1e4)[..., None]
     weights = torch.add(padding, cosines, alpha=FRAME_SHARPNESS).softmax(dim=1) + shares[..., None]
     return (weights * cosines).sum(dim=1).T / 2

@@ -10,7 +10,7 @@ from teachtext.base.results import Answer, SearchResult
 from teachtext.datasets.dataset import Video
 from teachtext.search.fusion import Scale, fused_moments, joint_strength
 from teachtext.search.queries import Options
-from teachtext.search.searcher import Ranking
+from teachtext.search.ranking import Ranking
 from teachtext.search.video_files import VideoFiles
 from teachtext.search.words import Hit
 from teachtext.search.words.tokens import is_quotation
@@ -43,12 +43,11 @@ class Answering:
             if key := self.files.keys.get(hit.video):
                 found.setdefault(key, []).append(hit)
         if ranking:
-            for key in ranking.best(self.options.top, None if self.chosen is None else set(self._names)):
+            for key in ranking.best(self.options.top, None if self.chosen is None else self._names):
                 if key in self._names:  # While extract runs, the index may be newer than `files`.
                     found.setdefault(key, [])
-        scores = {
-            key: scale.fused(ranking.score(key) if ranking else None, joint_strength(own)) for key, own in found.items()
-        }
+        seen = ranking.scores(found) if ranking else {}
+        scores = {key: scale.fused(seen.get(key), joint_strength(own)) for key, own in found.items()}
         best = sorted(scores, key=lambda key: (-scores[key], min(self._names[key])))[: self.options.top]
         results = [self._result(key, scores[key], ranking, found[key], scale) for key in best]
         if self.options.reads_words and is_quotation(query):

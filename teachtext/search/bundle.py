@@ -1,7 +1,7 @@
 """A bundle: a folder with a model, its text encoders and its indexes, which searches without a workspace or a cache."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -56,8 +56,9 @@ def write_bundle(
         architecture = pack_encoders(retriever.architecture, retriever.cache, folder, offline)
         retriever.save(folder, retriever.weights)
         checksums = {str(path.relative_to(folder)): file_key(path) for path in folder.rglob("*") if path.is_file()}
-        for segment in searcher.index.segments:
-            segment.save(folder / "index", retriever)
+        names = {segment: segment.save(folder / "index", retriever).name for segment in searcher.index.segments}
+        for shard in searcher.shards():
+            shard.save(folder / "index", names)
         vectors = write_vectors(folder / "vectors", searcher, queries)
         library.words().save(
             folder / "words", partial(pack_encoder, cache=retriever.cache, folder=folder, offline=offline)
@@ -113,7 +114,8 @@ def open_bundle(folder: Path, device: torch.device) -> Bundle:
     words = WordIndex.open(
         folder / "words", retriever.cache, str(device), partial(unpack_encoder, cache=retriever.cache)
     )
-    return Bundle(Searcher(retriever, Index(segments, record.left_out), dataset), words, stamps)
+    index = Index(folder / "index", segments, record.left_out, bundled=True)
+    return Bundle(Searcher(retriever, index, dataset), words, stamps)
 
 
 def _copy_generic_rows(retriever: Retriever, packed: Architecture, cache: Cache) -> None:
@@ -137,8 +139,11 @@ class BundleLibrary(Library):
     def dataset(self) -> Dataset:
         return self.searcher(None).dataset
 
-    def runs(self) -> list[str | None]:
-        return [self.retriever(None).run]
+    def runs(self) -> Iterator[str | None]:
+        yield self.retriever(None).run
+
+    def offers(self, run: str | None) -> bool:
+        return run == self.retriever(None).run
 
     def retriever(self, run: str | None) -> Retriever:
         return self.searcher(run).retriever

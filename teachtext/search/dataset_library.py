@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -65,15 +65,22 @@ class DatasetLibrary(Library):
                 self._dataset = snapshot, self._load(self.name)
             return self._dataset[1]
 
-    def runs(self) -> list[str | None]:
-        trained = [
-            run.name
-            for run in self._runs.all(quietly=True)
-            if run.dataset == self.name
-            and run.finished
-            and not any(text.spec.is_imported for text in run.architecture.inputs.texts)
-        ]
-        return [*([None] if self._catalog.pins(self.name).towers() or not trained else []), *trained]
+    def runs(self) -> Iterator[str | None]:
+        if self.offers(None):
+            yield None
+        yield from self._trained_runs()
+
+    def offers(self, run: str | None) -> bool:
+        if run is None:
+            return bool(self._catalog.pins(self.name).towers()) or not any(self._trained_runs())
+        if run.startswith(".") or not self._runs.has(run):
+            return False
+        try:
+            found = self._runs.read(run)
+        except StorageError:
+            return False
+        reads_sentences = not any(text.spec.is_imported for text in found.architecture.inputs.texts)
+        return found.dataset == self.name and found.finished and reads_sentences
 
     def retriever(self, run: str | None) -> Retriever:
         state, loaded = self._model_state(run), self._loaded.pop(run, None)
@@ -119,6 +126,9 @@ class DatasetLibrary(Library):
     def tidy_searcher(self, run: str | None) -> Searcher:
         """With an index that holds nothing of deleted videos."""
         return self._searcher(self.retriever(run), self.dataset(), slack=0)
+
+    def _trained_runs(self) -> Iterator[str]:
+        return filter(self.offers, (path.name for path in visible(self._runs.root)))
 
     def _model_state(self, run: str | None) -> Any:
         if run is None:

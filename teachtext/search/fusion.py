@@ -9,7 +9,7 @@ import numpy as np
 from teachtext.base.results import Evidence, FoundMoment
 from teachtext.search.moments import MOST_MOMENTS, Moment
 from teachtext.search.queries import PICTURES
-from teachtext.search.searcher import Match
+from teachtext.search.ranking import Match
 from teachtext.search.words import Hit
 
 LOGITS_PER_SPREAD = 3.0

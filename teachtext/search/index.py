@@ -18,7 +18,7 @@ from pathlib import Path
 from torch import Tensor
 
 from teachtext.base.errors import MissingFeaturesError, StorageError, some
-from teachtext.base.files import UNIQUE, unique_name, visible
+from teachtext.base.files import KEY, UNIQUE, unique_name, visible
 from teachtext.base.kinds import kind_of
 from teachtext.base.progress import progress_bar
 from teachtext.batches.loader import Loader
@@ -36,15 +36,22 @@ SLACK = 0.25
 SMALL_BYTES, MOST_SMALL = 4 << 20, 16
 ABANDONED_SECONDS = 3600
 RETIRED_SECONDS = 24 * 3600
+SHARD_NAME = rf"{UNIQUE}-(?P<checksum>{KEY})\.codes"
 RETIRED_NAME = rf"\.retired-{UNIQUE}"
 
 
 @dataclass(frozen=True)
 class Index:
-    """`left_out` names the videos that the model cannot score."""
+    """`left_out` names the videos that the model cannot score. Nothing is added to the `folder` of a bundle."""
 
+    folder: Path
     segments: list[IndexSegment]
     left_out: list[str]
+    bundled: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(segment.size for segment in self.segments)
 
     def is_current(self) -> bool:
         return all(segment.is_current() for segment in self.segments)
@@ -87,7 +94,7 @@ def updated(folder: Path, retriever: Retriever, dataset: Dataset, slack: float =
         raise MissingFeaturesError(
             f"No video of {dataset.name!r} can be searched. See: teachtext status {dataset.name}"
         )
-    return Index(segments, left_out)
+    return Index(folder, segments, left_out)
 
 
 def _is_recording(video: Video, loader: Loader) -> bool:
@@ -157,5 +164,5 @@ def retire_all(folder: Path) -> None:
     """Retire a whole index. Its folder goes with the last of its files, unless it holds any other."""
     with suppress(OSError):
         if index_paths(folder) or visible(folder, RETIRED_NAME):
-            retire(index_paths(folder), folder)
+            retire([*visible(folder, SHARD_NAME), *index_paths(folder)], folder)
             folder.rmdir()

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from teachtext.retriever import Retriever
 from teachtext.search.answers import Answering
 from teachtext.search.filters import Dates, chosen_videos
 from teachtext.search.queries import PICTURES, Options
-from teachtext.search.searcher import Ranking, Searcher
+from teachtext.search.ranking import Ranking
+from teachtext.search.searcher import Searcher
 from teachtext.search.video_files import VideoFiles
 from teachtext.search.words import Hit, WordIndex
 from teachtext.search.words.hits import TIMED_SOURCES
@@ -42,8 +43,12 @@ class Library(ABC):
         """As it is now. It is the same object for as long as it does not change."""
 
     @abstractmethod
-    def runs(self) -> list[str | None]:
-        """The models to offer."""
+    def runs(self) -> Iterator[str | None]:
+        """The models to offer. Each is looked at only when its turn comes."""
+
+    @abstractmethod
+    def offers(self, run: str | None) -> bool:
+        """Whether it is among `runs`."""
 
     @abstractmethod
     def retriever(self, run: str | None) -> Retriever:

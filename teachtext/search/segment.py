@@ -1,10 +1,11 @@
 """A segment of an index: one model's vectors for some videos, in one immutable safetensors file."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from teachtext.batches.loader import Loader
 from teachtext.evaluate.hubness import Hubness, video_ids
 from teachtext.models.base import Embedding
 from teachtext.models.embedded import select
+from teachtext.models.shared_frames import SharedFrames
 from teachtext.models.weights import save_tensors
 from teachtext.retriever import Retriever
 from teachtext.search.moments import Scenes, spans_between
@@ -35,7 +37,7 @@ class IndexSegment:
     A long video has scenes. Any other has moments: scenes that only choose a time. Both have their "KIND.spans".
     Rows lie video by video, with "KIND.counts" for each video and "KIND.times" for each row. With a bank, each
     ranked kind has the fields of its `Hubness` too, as "KIND.offsets" and so on. "absent.N" holds the keys of the
-    videos for which expert N had no rows.
+    videos for which expert N had no rows. Where there is a "frames.N", "window.N" and "scene.N" hold places in it.
 
     `mapped` is the path and the stamp of the file that backs the tensors, if one does.
     """
@@ -44,11 +46,12 @@ class IndexSegment:
         self.tensors, self.mapped = tensors, mapped
         self.keys = _keys(tensors["keys"])
         self.size = sum(tensor.nbytes for tensor in tensors.values())
-        self._ends = {kind: self.counts(kind).cumsum(0) for kind in ("window", "scene", "moment")}
+        self._ends = {kind: self.counts(kind).numpy().cumsum() for kind in ("window", "scene", "moment")}
 
     @classmethod
     def joined(cls, parts: Sequence[dict[str, Tensor]], retriever: Retriever) -> Self:
         names = {name for part in parts for name in part}
+        parts = list(_with_joint_places(parts))
         segment = cls({name: torch.cat([part[name] for part in parts if name in part]) for name in names})
         for kind in RANKED:
             if retriever.bank and (embedding := segment.embedding(kind)):
@@ -83,9 +86,7 @@ class IndexSegment:
 
     def save(self, folder: Path, retriever: Retriever) -> Path:
         """Write a new file, and return its path."""
-        temporary = folder / f".tmp-{unique_name()}"
-        save_tensors(temporary, self.tensors, _about(retriever), summed=False)
-        return temporary.replace(folder / f"{unique_name()}-{file_key(temporary)}.safetensors")
+        return save_with_checksum(folder, "safetensors", self.tensors, _about(retriever))
 
     def is_current(self) -> bool:
         """False once its file has been retired, deleted or written to. Its tensors must then not be read."""
@@ -101,8 +102,10 @@ class IndexSegment:
 
     def embedding(self, kind: str) -> Embedding:
         """Empty if no video has a row of this kind."""
-        names = (f"{kind}.{index}" for index in range(len(self.tensors)))
-        return tuple(self.tensors[name] for name in names if name in self.tensors)
+        parts: list[Any] = []
+        while (part := self.tensors.get(f"{kind}.{len(parts)}")) is not None:
+            parts.append(part if part.is_floating_point() else SharedFrames(self.tensors[f"frames.{len(parts)}"], part))
+        return tuple(parts)
 
     def owners(self, kind: str) -> Tensor:
         """The position of each row's video."""
@@ -126,13 +129,15 @@ class IndexSegment:
                 best[lost], best_at[lost] = again.best.cpu(), rows[again.best_at.cpu()]
         return Hubness(*(tensor.to(retriever.memory.device) for tensor in (offsets, best, best_at)))
 
-    def scenes(self, video: int) -> tuple[Scenes, Embedding]:
-        """A video's scenes, and their embedding as it is stored."""
+    def scenes(self, video: int) -> Scenes:
+        """A video's scenes, or else its moments."""
         kind = "scene" if self.counts("scene")[video] else "moment"
-        rows = self._rows(kind, video)
-        times = self.tensors[f"{kind}.times"][rows].double().numpy()
-        embedding = tuple(tensor[rows] for tensor in self.embedding(kind)) if len(times) else ()
-        return Scenes(times, self.spans(kind, video)), embedding
+        return Scenes(self.tensors[f"{kind}.times"][self._rows(kind, video)].double().numpy(), self.spans(kind, video))
+
+    def moments(self, video: int) -> Embedding:
+        """As they are stored. Empty if the video has none."""
+        rows = self._rows("moment", video)
+        return tuple(tensor[rows] for tensor in self.embedding("moment")) if rows.stop > rows.start else ()
 
     def spans(self, kind: str, video: int | None = None) -> np.ndarray:
         """The start and end of each window or scene: of one video, or of all."""
@@ -146,8 +151,27 @@ class IndexSegment:
         return slice(int(ends[video - 1]) if video else 0, int(ends[video]))
 
 
+def save_with_checksum(folder: Path, suffix: str, tensors: dict[str, Tensor], about: dict[str, str]) -> Path:
+    """Write a new file whose name holds its checksum, and return its path."""
+    temporary = folder / f".tmp-{unique_name()}"
+    save_tensors(temporary, tensors, about, summed=False)
+    return temporary.replace(folder / f"{unique_name()}-{file_key(temporary)}.{suffix}")
+
+
 def _keys(tensor: Tensor) -> list[str]:
     return tensor.numpy().tobytes().hex(" ", KEY_BYTES).split()
+
+
+def _with_joint_places(parts: Sequence[dict[str, Tensor]]) -> Iterator[dict[str, Tensor]]:
+    """Each part, with its places counted from the start of the first part's frames."""
+    before: Counter[str] = Counter()
+    for part in parts:
+        moved = dict(part)
+        for table in (name for name in part if name.startswith("frames.")):
+            for name in {table.replace("frames", kind) for kind in ("window", "scene")} & part.keys():
+                moved[name] = part[name] + before[table]
+            before[table] += len(part[table])
+        yield moved
 
 
 def _lacking_in_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

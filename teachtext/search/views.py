@@ -14,6 +14,7 @@ from teachtext.batches.rows import SPARSE_MODALITIES
 from teachtext.datasets.dataset import Clip, Video
 from teachtext.models.base import Model
 from teachtext.models.embedded import embed_videos
+from teachtext.models.shared_frames import shared
 from teachtext.search.moments import Scenes, spans_between
 
 # An index holds the outcome of these, so raise its format with any change.
@@ -100,6 +101,17 @@ def _part(model: Model, loader: Loader, videos: Sequence[Video]) -> dict[str, Te
         tensors[f"{kind}.counts"] = torch.tensor([len(ats) for ats in starts])
         tensors[f"{kind}.times"] = torch.tensor([clip.start for clip in clips], dtype=torch.float32)
         tensors |= _embed(model, loader, kind, clips)
+    return _with_shared_frames(tensors) if model.weighs_frames else tensors
+
+
+def _with_shared_frames(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A frame is in a scene and in several windows. Move it to "frames.N", and leave its place there in each."""
+    parts = {name: tensor for name, tensor in tensors.items() if name.startswith(("window.", "scene."))}
+    for index in {name.partition(".")[2] for name, tensor in parts.items() if tensor.ndim == 3}:
+        names = [name for name in (f"scene.{index}", f"window.{index}") if name in parts]
+        owners = [torch.repeat_interleave(tensors[f"{name.partition('.')[0]}.counts"]) for name in names]
+        table, places = shared([parts[name] for name in names], owners)
+        tensors |= {f"frames.{index}": table, **dict(zip(names, places, strict=True))}
     return tensors
 
 

@@ -87,9 +87,8 @@ class Api:
         )
 
     def _run(self) -> str | None:
-        runs = self.shelf.runs()
-        run = request.args.get("run", runs[0]) or None
-        if run not in runs:
+        run = (request.args["run"] or None) if "run" in request.args else self.shelf.default_run()
+        if not self.shelf.offers(run):
             abort(404, f"There is no run {run or ''!r} here. It may have been deleted. Choose another model.")
         return run
 

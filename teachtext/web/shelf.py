@@ -73,7 +73,14 @@ class Shelf:
 
     def runs(self) -> list[str | None]:
         """The first is the default."""
-        return [*self.chosen] or self.library.runs()
+        return [*(self.chosen or self.library.runs())]
+
+    def default_run(self) -> str | None:
+        return next(iter(self.chosen or self.library.runs()), None)
+
+    def offers(self, run: str | None) -> bool:
+        """Unlike `runs`, it takes no longer where there are many."""
+        return run in self.chosen if self.chosen else self.library.offers(run)
 
     def sources(self) -> list[str]:
         """During a search, as they were before it: progress must not wait for one."""
@@ -97,7 +104,7 @@ class Shelf:
         """Open the library and load its models, so that the first search is quick."""
         library = self.open_library()
         library.videos = self.videos
-        for run in reversed([*self.chosen] or library.runs()[:1]):
+        for run in reversed([*self.chosen] or [next(library.runs(), None)]):
             library.search(run, ["ready"], Options(top=1))
         self._sources, self._library = library.sources(), library
 

@@ -10,7 +10,7 @@ from teachtext.base.files import text_key
 from teachtext.datasets.dataset import Video
 from teachtext.search.fusion import Scale, fused_moments, joint_strength
 from teachtext.search.moments import Moment
-from teachtext.search.searcher import Match
+from teachtext.search.ranking import Match
 from teachtext.search.words import Hit
 from teachtext.search.words import index as word_index
 from teachtext.store.segment import ABSENT

@@ -6,6 +6,7 @@ import pytest
 
 from teachtext.base.errors import InputError
 from teachtext.base.fingerprints import file_key
+from teachtext.experiments.runs import Runs
 from teachtext.pipeline import subtitles
 from tests import tiny
 from tests.search.world import scores
@@ -34,6 +35,21 @@ def test_the_endpoint_answers_as_search_does_and_follows_new_runs_and_videos(wor
         answer = client.get(f"/api/search?q=w1&top=60{asked}").json
         assert scores(answer["results"]) == scores(workspace.search("d", "w1", top=60, **options))
         assert (answer["run"], len(answer["results"])) == (options.get("run"), 50)
+
+
+def test_a_query_looks_at_no_run_but_its_own(workspace, world, client, monkeypatch):
+    run = world.train()
+    for copy in ("a", "z"):
+        shutil.copytree(workspace.runs.folder(run), workspace.runs.folder(copy))
+    for asked in ("", "&run=run"):
+        client.get(f"/api/search?q=w1{asked}")
+    looked_at, has = set(), Runs.has
+    monkeypatch.setattr(Runs, "has", lambda runs, name: looked_at.add(name) or has(runs, name))
+    for asked in ("", "&run=", "&run=run"):
+        assert client.get(f"/api/search?q=w1{asked}").status_code == 200
+    assert looked_at == {run}
+    for wrong in ("gone", "..", "a%00", "run/../run", "x" * 300):
+        assert client.get(f"/api/search?q=w1&run={wrong}").status_code == 404
 
 
 @pytest.mark.parametrize(
