@@ -1,6 +1,5 @@
 """Join a video's scenes into moments: stretches that match a query, each with a start and an end."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +18,11 @@ class Scenes(NamedTuple):
     spans: np.ndarray
 
 
-class Window(NamedTuple):
-    start: float
-    end: float
-    score: float
+class Windows(NamedTuple):
+    """A video's (W, 2) starts and ends, and their (W,) scores."""
+
+    spans: np.ndarray = np.empty((0, 2))
+    scores: np.ndarray = np.empty(0)
 
 
 class Moment(NamedTuple):
@@ -43,7 +43,7 @@ def spans_between(times: np.ndarray) -> np.ndarray:
     return np.column_stack([edges[:-1], edges[1:]])
 
 
-def find_moments(scenes: Scenes, scores: np.ndarray, windows: Sequence[Window], typical: float) -> list[Moment]:
+def find_moments(scenes: Scenes, scores: np.ndarray, windows: Windows, typical: float) -> list[Moment]:
     """Best first. A moment grows from a peak over the neighbouring scenes that score nearly as well.
 
     A window lends its score to its best scene, if that is higher. `typical` is the score of what does not match.
@@ -52,17 +52,17 @@ def find_moments(scenes: Scenes, scores: np.ndarray, windows: Sequence[Window], 
         return []
     if scenes.spans[-1, 1] <= WHOLE_SECONDS:
         return [Moment(0.0, float(scenes.spans[-1, 1]), float(scenes.times[scores.argmax()]), 0.0)]
-    peaks = scores.copy()
-    for window in windows:
-        first, end = scenes.times.searchsorted([window.start - 1e-6, window.end + 1e-6])
-        if end > first:
-            best = first + scores[first:end].argmax()
-            peaks[best] = max(peaks[best], window.score)
-    typical = min(typical, float(np.median(scores)))
-    top, taken = peaks.max(), np.zeros(len(scores), bool)
+    firsts, ends = scenes.times.searchsorted(windows.spans + [-1e-6, 1e-6]).T
+    lent = np.where(ends > firsts, windows.scores, -np.inf)
+    typical, top = min(typical, float(np.median(scores))), max(scores.max(), lent.max(initial=-np.inf))
+    least = typical + ANOTHER_MOMENT * (top - typical)
+    peaks, taken = scores.copy(), np.zeros(len(scores), bool)
+    for window in np.flatnonzero(lent >= least):
+        best = firsts[window] + scores[firsts[window] : ends[window]].argmax()
+        peaks[best] = max(peaks[best], lent[window])
     moments: list[Moment] = []
     for peak in np.argsort(-peaks, kind="stable"):
-        if len(moments) == MOST_MOMENTS or peaks[peak] < typical + ANOTHER_MOMENT * (top - typical):
+        if len(moments) == MOST_MOMENTS or peaks[peak] < least:
             break
         if taken[peak]:
             continue

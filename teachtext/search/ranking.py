@@ -13,7 +13,7 @@ from torch import Tensor
 from teachtext.evaluate.hubness import Hubness
 from teachtext.models.base import Embedding
 from teachtext.search.columns import Scorer
-from teachtext.search.moments import Moment, Window, find_moments
+from teachtext.search.moments import Moment, Windows, find_moments
 
 if TYPE_CHECKING:
     from teachtext.search.searcher import Searcher
@@ -68,11 +68,11 @@ class Ranking(ABC):
             scores = self.scorer(moments)[0] + (score - plain)
         else:
             scores = self._scores(video, "scene")
-        windows = []
+        windows = Windows()
         for kind, parts in self._parts(video).items():
             spans, part = segment.spans(kind, position), int(parts.argmax())
             if kind == "window":
-                windows = list(map(Window, *spans.T.tolist(), parts.tolist()))
+                windows = Windows(spans, parts.cpu().numpy())
             if parts[part] > score:
                 plain, score = float(self._plain(video, kind)[part]), float(parts[part])
                 window = spans[part].round(3).tolist()

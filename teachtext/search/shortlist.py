@@ -22,7 +22,7 @@ MOST_WIDTH = 4096  # The time to train codes grows with its cube.
 LISTED, FIRST_SCORED = 4096, 128
 MISSED = 0.002  # The share of the results that a search expects to have missed when it stops.
 UNLISTED = 4  # What lies below a list counts as this many lists of its last estimate.
-MOST_LISTED = 1 / 8  # With more than this share of the columns, it is quicker to score them all in order.
+MOST_LISTED = 1 / 2  # With more than this share of the columns, it is quicker to score them all in order.
 
 Scores = Callable[[slice | np.ndarray], np.ndarray]  # The exact scores of some columns, which are in rising order.
 
@@ -77,7 +77,7 @@ class Shortlist:
 
         leaders = with_blocks(Leaders(np.empty(0, np.int64), np.empty(0, np.float32)), self._uncoded)
         length = max(LISTED, 16 * count)
-        while length <= MOST_LISTED * len(self._owners):
+        while length <= max(LISTED, MOST_LISTED * len(self._owners)):
             columns, estimates = self._highest(query, length, masks)
             leaders, is_sure = self._follow(columns, estimates, len(columns) < length, scores, leaders, count)
             if is_sure:

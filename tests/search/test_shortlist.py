@@ -24,7 +24,6 @@ def large(world, monkeypatch):
         ("EXACT_BYTES", 0),
         ("LISTED", 64),
         ("FIRST_SCORED", 32),
-        ("MOST_LISTED", 0.5),
         ("MISSED", 1e-7),
     ):
         monkeypatch.setattr(shortlist, name, value)
