@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from teachtext.search.chance import expected_best
-from teachtext.search.moments import MOST_MOMENTS, Scenes, Window, find_moments, spans_between
+from teachtext.search.moments import MOST_MOMENTS, Scenes, Windows, find_moments, spans_between
 from teachtext.search.queries import Options
 from teachtext.store.segment import Rows
 from tests.search.world import scores
@@ -71,8 +71,8 @@ def test_a_window_lifts_its_best_scene():
     times = np.arange(20) * 5 + 2.5
     scenes, own = Scenes(times, spans_between(times)), np.zeros(20)
     own[[3, 10, 11]] = 1.0, 0.8, 0.9
-    assert [moment[:3] for moment in find_moments(scenes, own, [], 0.0)] == [(15, 20, 17.5), (50, 60, 57.5)]
-    assert find_moments(scenes, own, [Window(50, 65, 1.1)], 0.0)[0] == (50, 60, 57.5, 0.0)
+    assert [moment[:3] for moment in find_moments(scenes, own, Windows(), 0.0)] == [(15, 20, 17.5), (50, 60, 57.5)]
+    assert find_moments(scenes, own, Windows(np.array([[50, 65]]), np.array([1.1])), 0.0)[0] == (50, 60, 57.5, 0.0)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -80,7 +80,7 @@ def test_moments_are_apart_and_in_order_and_the_first_holds_the_best_scene(seed)
     random = np.random.default_rng(seed)
     times = np.cumsum(random.uniform(1, 9, random.integers(1, 200)))
     own = random.normal(size=len(times))
-    moments = find_moments(Scenes(times, spans_between(times)), own, [], float(random.normal()))
+    moments = find_moments(Scenes(times, spans_between(times)), own, Windows(), float(random.normal()))
     assert 1 <= len(moments) <= MOST_MOMENTS
     assert moments[0].time == times[own.argmax()]
     assert [moment.behind for moment in moments] == sorted(moment.behind for moment in moments)
