@@ -204,6 +204,10 @@ class Retriever:
             parts.append(embed_texts(self.model, texts, self.memory))
         return self._joined(parts)
 
+    def text_encoders(self) -> list[Any]:
+        """One for each of its text inputs, loaded at the first call."""
+        return self._text_encoders
+
     def encode_generic(self, sentences: Sequence[str]) -> Embedding:
         """`encode_text` for generic sentences, whose rows the cache keeps."""
         pairs = zip(self.architecture.inputs.texts, self.generic_rows(sentences), strict=True)

@@ -34,9 +34,12 @@ def cached_rows(
     cache: Cache, spec: Spec, sentences: Sequence[str], encode: Callable[[Sequence[str]], list[np.ndarray]]
 ) -> list[np.ndarray]:
     """Each sentence's rows. `encode` is called only if the cache lacks them, or they are damaged."""
-    with suppress(StorageError):
-        tensors, _ = load_tensors(_path(cache, spec, sentences), remedy="")
-        return [part.numpy() for part in tensors["values"].split(tensors["lengths"].tolist())]
+    for stored in (sentences, generic_sentences()):
+        with suppress(StorageError, KeyError):
+            tensors, _ = load_tensors(_path(cache, spec, stored), remedy="")
+            known = dict(zip(stored, np.split(tensors["values"].numpy(), tensors["lengths"].numpy().cumsum()), strict=False))
+            return [known[sentence] for sentence in sentences]
+    log.info("Encoding %d generic sentences, which calibrate scores. The cache keeps them.", len(sentences))
     rows: list[np.ndarray] = []
     with progress_bar("getting ready to search, once", len(sentences), "sentence") as bar:
         for start in range(0, len(sentences), SENTENCES_AT_ONCE):

@@ -105,7 +105,7 @@ class DatasetLibrary(Library):
         before = loaded.searcher
         if before and before.dataset is dataset and before.index.is_current() and loaded.segments == segments:
             return before
-        retriever.encode_text("ready")  # A model that cannot read a sentence says so before any video is embedded.
+        retriever.text_encoders()  # A model that cannot read a sentence says so before any video is embedded.
         loaded.searcher, loaded.segments = self._searcher(retriever, dataset, SLACK), segments
         return loaded.searcher
 

@@ -75,7 +75,7 @@ class WordSegment:
             "spans": spans,
             "joins": joins,
             "vectors": vectors.astype(np.float16),
-            "pair_norms": np.append(np.linalg.norm(vectors[:-1] + vectors[1:], axis=1), 1).astype(np.float32),
+            "pair_norms": np.r_[np.linalg.norm(vectors[:-1] + vectors[1:], axis=1), 1].astype(np.float32),
             "database": np.frombuffer(_database(texts, exact), np.uint8),
         }
         return cls(address, tensors)
