@@ -27,8 +27,9 @@ def connect(compute: Compute, scratch: Path) -> "Iterator[InProcess | Cluster]":
     from teachtext.cluster.processes import worker_processes
     from teachtext.cluster.runner import Cluster, client_of
     from teachtext.cluster.slurm import slurm_jobs
+    from teachtext.cluster.tls import independent_connections
 
-    with _quiet_dask():
+    with _quiet_dask(), independent_connections():
         if compute.scheduler is not None:
             with client_of(compute.scheduler) as client:
                 yield Cluster(client, compute, LATE_WORKERS)
