@@ -56,3 +56,7 @@ class Checksums(TextEncoder):
         note("caption", len(texts))
         sums = (np.array([zlib.crc32(word.encode()) for word in text.split()], "<u4") for text in texts)
         return [own.view(np.uint8).reshape(-1, 4).astype(np.float16) for own in sums]
+
+
+class OtherChecksums(Checksums):
+    """The same values, as another feature."""

@@ -22,12 +22,13 @@ from teachtext.base.errors import InputError, StorageError
 FORMATS = {
     "segment": 2,
     "spec": 1,
-    "fingerprints": 1,
+    "fingerprints": 1,  # The records in JSON. Those that are written now are Parquet.
     "encoder": 1,
     "download": 1,
     "cost": 1,
     "workspace": 1,
-    "dataset": 1,
+    "dataset": 2,
+    "scan": 1,
     "subtitles": 1,
     "run": 2,
     "index": 2,
@@ -46,7 +47,11 @@ Migration = Callable[[dict[str, Any]], dict[str, Any]]  # From an older format t
 
 def text_key(text: str) -> str:
     """The address of a text: the start of its SHA-256, in hexadecimal."""
-    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[: 2 * KEY_BYTES]
+    return binary_text_key(text).hex()
+
+
+def binary_text_key(text: str) -> bytes:
+    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest()[:KEY_BYTES]
 
 
 def digest(value: Any) -> str:

@@ -4,29 +4,28 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, Self, TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from teachtext.base.errors import StorageError
-from teachtext.base.files import (
-    KEY,
-    KEY_BYTES,
-    SAVE_SECONDS,
-    UNIQUE,
-    read_record,
-    text_key,
-    unique_name,
-    visible,
-    write_record,
-)
+from teachtext.base.files import KEY, KEY_BYTES, SAVE_SECONDS, UNIQUE, read_record, text_key, unique_name, visible
 from teachtext.base.progress import progress_bar
+from teachtext.base.tables import ROWS_PER_BATCH, TEXT, Table, encoded, fixed_bytes
 
 CHANGED = "the file changed while it was read; run extract again once it is complete"
 FILES_AT_ONCE = 256
+HEX_KEY = np.dtype(f"S{2 * KEY_BYTES}")
+NO_STAMP = (-1, 0, 0)
+_INT64 = (1 << 63) - 1  # An mtime can be any date, such as the year 1601.
 
 Stamp = tuple[int, int, int]
 
@@ -38,14 +37,56 @@ class Fingerprint(NamedTuple):
     stamp: Stamp
 
 
-class _Record(TypedDict):
+class Fingerprints(NamedTuple):
+    """Those of N files: (N,) `keys` of the type HEX_KEY, empty for a file that is not hashed, and (N, 3) `stamps`."""
+
+    keys: np.ndarray
+    stamps: np.ndarray
+
+    @classmethod
+    def unknown(cls, count: int) -> Self:
+        return cls(np.zeros(count, HEX_KEY), np.zeros((count, 3), np.int64))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fingerprints"]) -> Self:
+        return cls(*map(np.concatenate, zip(cls.unknown(0), *parts, strict=True)))
+
+    def at(self, position: int) -> Fingerprint | None:
+        key = self.keys[position].decode()
+        return Fingerprint(key, tuple(self.stamps[position].tolist())) if key else None
+
+
+class _Hashed(NamedTuple):
+    name: str
+    key: str
+    size: int
+    mtime: int
+    ctime: int
+
+
+class _Record(Table[_Hashed]):
+    schema = pa.schema({"name": TEXT, "key": TEXT, "size": pa.int64(), "mtime": pa.int64(), "ctime": pa.int64()})
+    row = _Hashed
+
+
+class _JsonRecord(TypedDict):
     files: dict[str, Fingerprint]
 
 
 def stamp_of(path: str | Path | int) -> Stamp:
     """Size, mtime and ctime. The ctime moves even when an editor puts the mtime back."""
     stat = os.stat(path)
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return stat.st_size, stat.st_mtime_ns & _INT64, stat.st_ctime_ns
+
+
+def settled_stamp(path: str | Path) -> Stamp:
+    """A stamp that any later edit changes. One in the same tick of the file system's clock would not, so this waits."""
+    stamp = stamp_of(path)
+    ctime = stamp[2]
+    tick = 2_000_000_000 if ctime % 1_000_000_000 == 0 else 20_000_000
+    if 0 <= (age := time.time_ns() - ctime) < tick:
+        time.sleep((tick - age) / 1e9)
+    return stamp
 
 
 def has_stamp(path: Path | int, stamp: Stamp) -> bool:
@@ -62,25 +103,33 @@ def file_key(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[: 2 * KEY_BYTES]
 
 
-def fingerprint(
-    folder: Path, names: Sequence[str], memory: Path, only: Callable[[str], bool] = lambda name: True
-) -> tuple[dict[str, Fingerprint], dict[str, str]]:
-    """Hash files under an absolute folder, keeping records in `memory`.
+def fingerprint(folder: Path, names: Sequence[str], memory: Path) -> tuple[dict[str, Fingerprint], dict[str, str]]:
+    """`hash_files`, with the fingerprints by name."""
+    files, unread = hash_files(folder, names, memory)
+    return {name: file for position, name in enumerate(names) if (file := files.at(position))}, unread
 
-    Returns the fingerprints by name, and the reason for each file that could not be read. A file that `only`
-    rejects is another job's to hash, and is in neither until that job has done so.
+
+def hash_files(
+    folder: Path, names: Sequence[str], memory: Path, only: Callable[[str], bool] = lambda name: True
+) -> tuple[Fingerprints, dict[str, str]]:
+    """Hash distinct files under an absolute folder, keeping records in `memory`.
+
+    Returns their fingerprints, and by name the reason for each file that could not be read. A file that `only`
+    rejects is another job's to hash, and has neither until that job has done so.
     """
     records = memory / text_key(str(folder))
-    found, unread = _recall(folder, names, records)
-    unknown = [name for name in names if name not in found and name not in unread]
-    new = [name for name in unknown if only(name)]
-    others = [name for name in unknown if not only(name)]
+    files, unread = _recall(folder, names, records)
+    new: list[int] = []
+    others: list[int] = []
+    for position in np.flatnonzero(files.keys == b"").tolist():
+        if names[position] not in unread:
+            (new if only(names[position]) else others).append(position)
     hashed: dict[str, Fingerprint] = {}
 
     def save() -> None:
         try:
             if hashed:
-                write_record(records / f"{unique_name()}.json", "fingerprints", {"files": hashed})
+                _add_record(records, _record_of(hashed))
         except OSError:
             if others:  # The other jobs learn of these hashes in no other way.
                 raise
@@ -89,22 +138,23 @@ def fingerprint(
 
     saved_at = time.monotonic()
     try:
-        for name, result in _hash_all(folder, new):
+        for position, (name, result) in zip(new, _hash_all(folder, [names[at] for at in new]), strict=True):
             if isinstance(result, str):
                 unread[name] = result
             else:
-                found[name] = hashed[name] = result
-            if time.monotonic() - saved_at > SAVE_SECONDS:
+                hashed[name] = result
+                files.keys[position], files.stamps[position] = result
+            if time.monotonic() - saved_at > SAVE_SECONDS or len(hashed) == ROWS_PER_BATCH:
                 save()
                 saved_at = time.monotonic()
     finally:
         save()
     if others:
         # Each job looks after it has written, so the last one to finish sees every record.
-        found.update(_recall(folder, others, records)[0])
-        denied = [name for name in others if name not in found and not os.access(f"{folder}/{name}", os.R_OK)]
+        files.keys[others], files.stamps[others] = _recall(folder, [names[at] for at in others], records)[0]
+        denied = [names[at] for at in others if not files.keys[at] and not os.access(f"{folder}/{names[at]}", os.R_OK)]
         unread.update({name: result for name in denied if isinstance(result := _hash(f"{folder}/{name}"), str)})
-    return found, unread
+    return files, unread
 
 
 class Hashes:
@@ -142,7 +192,7 @@ class Hashes:
         """Where the records are read-only, only this process remembers."""
         self._known.update(files)
         with suppress(OSError):
-            write_record(self._records / f"{unique_name()}.json", "fingerprints", {"files": files})
+            _add_record(self._records, _record_of(files))
 
     def _unchanged(self, name: str) -> Fingerprint | None:
         last = self.last(name)
@@ -151,10 +201,11 @@ class Hashes:
     def _read_new_records(self) -> None:
         """A record never changes, so each is read once. One that is lost costs only the time to hash again."""
         with suppress(OSError):
-            for path in visible(self._records, f"{UNIQUE}.json"):
+            for path in _record_paths(self._records):
                 if path not in self._records_read:
                     with suppress(StorageError):
-                        self._known.update(read_record(path, "fingerprints", _Record)["files"])
+                        rows = _open_record(path).stream()
+                        self._known.update((row.name, Fingerprint(row.key, row[2:])) for row in rows)
                     self._records_read.add(path)
 
 
@@ -165,37 +216,66 @@ def hashes_of(folder: Path, memory: Path) -> Hashes:
 
 
 def merge_records(memory: Path) -> None:
-    """Leave one record for each folder."""
+    """Leave one record for each folder, with the latest hash of each file."""
     for records in visible(memory, KEY):
-        if len(paths := visible(records, f"{UNIQUE}.json")) > 1:
-            write_record(records / f"{unique_name()}.json", "fingerprints", {"files": _read_records(records)})
+        paths = _record_paths(records)
+        if len(paths) > 1 or any(path.suffix == ".json" for path in paths):
+            newest_first = _read_records(records)[::-1]
+            names = newest_first["name"]
+            latest = newest_first.take(pc.index_in(names.unique(), value_set=names))
+            _add_record(records, _Record.of_columns(latest))
             for path in paths:
                 path.unlink(missing_ok=True)
 
 
-def _read_records(records: Path) -> dict[str, Fingerprint]:
-    """A damaged record is passed over: its files are hashed again."""
+def _record_paths(records: Path) -> list[Path]:
+    return visible(records, rf"{UNIQUE}\.(parquet|json)")
+
+
+def _record_of(files: Mapping[str, Fingerprint]) -> _Record:
+    rows = [_Hashed(name, key, size, mtime & _INT64, ctime) for name, (key, (size, mtime, ctime)) in files.items()]
+    return _Record.of(rows)
+
+
+def _add_record(records: Path, record: _Record) -> None:
+    record.save(records / f"{unique_name()}.parquet")
+
+
+def _open_record(path: Path) -> _Record:
+    if path.suffix == ".json":
+        return _record_of(read_record(path, "fingerprints", _JsonRecord)["files"])
+    return _Record.open(path, remedy="")
+
+
+def _read_records(records: Path) -> pa.Table:
+    """The rows of all, the oldest first. A damaged record is passed over: its files are hashed again."""
     while True:
-        known: dict[str, Fingerprint] = {}
-        with suppress(FileNotFoundError):  # Another job has merged the records since they were listed.
-            for path in visible(records, f"{UNIQUE}.json"):
-                with suppress(StorageError, PermissionError):
-                    known.update(read_record(path, "fingerprints", _Record)["files"])
-            return known
+        paths, batches = _record_paths(records), []
+        for path in paths:
+            with suppress(StorageError, OSError, OverflowError):
+                batches += list(_open_record(path).batches())
+        if set(paths) <= set(_record_paths(records)):  # Or else another job has merged them meanwhile.
+            return pa.Table.from_batches(batches, _Record.schema)
 
 
-def _recall(folder: Path, names: Sequence[str], records: Path) -> tuple[dict[str, Fingerprint], dict[str, str]]:
-    known, prefix = _read_records(records), f"{folder}/"
-    found, unread = {}, {}
+def _recall(folder: Path, names: Sequence[str], records: Path) -> tuple[Fingerprints, dict[str, str]]:
+    """The stamps that files have now, and the keys of those that were hashed with them."""
+    prefix, numbers, unread = f"{folder}/", array("q"), {}
     for name in names:
         try:
-            stamp = stamp_of(prefix + name)
+            numbers.extend(stamp_of(prefix + name))
         except OSError as error:
+            numbers.extend(NO_STAMP)
             unread[name] = _reason(error)
-            continue
-        if name in known and known[name].stamp == stamp:
-            found[name] = known[name]
-    return found, unread
+    files = Fingerprints(np.zeros(len(names), HEX_KEY), np.array(numbers, np.int64).reshape(-1, 3))
+    known = _read_records(records)
+    if len(known) and names:
+        positions = pc.index_in(known["name"], value_set=encoded(names)).fill_null(-1).to_numpy()
+        stamps = np.column_stack([known[name].to_numpy() for name in ("size", "mtime", "ctime")])
+        unchanged = (positions >= 0) & (files.stamps[positions] == stamps).all(axis=1)
+        keys = known["key"].filter(unchanged).cast(pa.binary(HEX_KEY.itemsize)).combine_chunks()
+        files.keys[positions[unchanged]] = fixed_bytes(keys).view(HEX_KEY)
+    return files, unread
 
 
 def _hash_all(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, Fingerprint | str]]:
@@ -209,20 +289,11 @@ def _hash_all(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, Fingerp
 
 def _hash(path: str) -> Fingerprint | str:
     try:
-        stamp = stamp_of(path)
-        _let_the_clock_tick(stamp)
+        stamp = settled_stamp(path)
         key = file_key(path)
         return Fingerprint(key, stamp) if stamp_of(path) == stamp else CHANGED
     except OSError as error:
         return _reason(error)
-
-
-def _let_the_clock_tick(stamp: Stamp) -> None:
-    """Wait until an edit must change the stamp: one in the same tick of the file system's clock would not."""
-    ctime = stamp[2]
-    tick = 2_000_000_000 if ctime % 1_000_000_000 == 0 else 20_000_000
-    if 0 <= (age := time.time_ns() - ctime) < tick:
-        time.sleep((tick - age) / 1e9)
 
 
 def _reason(error: OSError) -> str:

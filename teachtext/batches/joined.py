@@ -1,10 +1,11 @@
 """Several datasets' imports of one feature, read as one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from teachtext.store.cache import Cache, Feature
+from teachtext.store.cache import Cache
+from teachtext.store.feature import Feature
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
 
@@ -14,13 +15,20 @@ class JoinedImports(Feature):
 
     def __init__(self, cache: Cache, specs: Sequence[Spec]) -> None:
         self._specs, self._parts = specs, [cache.open(spec) for spec in specs]
-        self._part_of = {key: part for part in reversed(self._parts) for key in part.lengths}
-        self.lengths = {key: part.lengths[key] for key, part in self._part_of.items()}
+        self.segments = [segment for part in self._parts for segment in part.segments]
         self.failed, self.width = {}, self._parts[0].width
 
+    def lengths_of(self, keys: Iterable[str]) -> np.ndarray:
+        listed = list(keys)
+        lengths = [part.lengths_of(listed) for part in self._parts]
+        return np.select([own >= 0 for own in lengths], lengths, -1)
+
     def read(self, keys: Sequence[str], mapped: bool = False) -> Iterator[tuple[int, Rows]]:
+        waiting = np.ones(len(keys), bool)
         for spec, part in zip(self._specs, self._parts, strict=True):
-            positions = [position for position, key in enumerate(keys) if self._part_of.get(key) is part]
+            stored = part.lengths_of(keys) >= 0
+            positions = np.flatnonzero(waiting & stored).tolist()
+            waiting &= ~stored
             for at, rows in part.read([keys[position] for position in positions], mapped):
                 yield positions[at], rescaled(rows, spec, self._specs[0])
 

@@ -18,7 +18,8 @@ from teachtext.batches.streamed import Streamed
 from teachtext.batches.tensors import Memory, Padded, Ragged
 from teachtext.datasets.catalog import PICTURE_TOKENS, TEXT_TOKENS
 from teachtext.datasets.dataset import Clip, Video
-from teachtext.store.cache import Cache, Feature
+from teachtext.store.cache import Cache
+from teachtext.store.feature import Feature
 from teachtext.store.segment import Rows
 from teachtext.store.spec import Spec
 
@@ -159,9 +160,7 @@ class Loader:
         """Each text embedding's rows for the captions."""
         keys, texts = [text_key(caption) for caption in captions], []
         for text, feature in zip(self.inputs.texts, self.text_features, strict=True):
-            missing = [
-                repr(caption) for caption, key in zip(captions, keys, strict=True) if not feature.lengths.get(key)
-            ]
+            missing = [repr(captions[position]) for position in (feature.lengths_of(keys) <= 0).nonzero()[0]]
             if missing:
                 raise self._missing(text, "captions", missing)
             texts.append(self._load(text, feature, keys))
@@ -176,7 +175,7 @@ class Loader:
         return self.stand_ins.get((source.name, source.spec.key), source.spec)
 
     def _load(self, source: Input, feature: Feature, keys: list[str], clips: Sequence[Clip] | None = None) -> Ragged:
-        lengths = [feature.lengths.get(key, 0) for key in keys]
+        lengths = feature.lengths_of(keys).clip(min=0).tolist()
         if source.spec.modality in (PICTURE_TOKENS, TEXT_TOKENS):
             rows = sum(kept_shape(source, length)[0] for length in lengths)
             # Twice their size leaves the backbone's activations as much again.

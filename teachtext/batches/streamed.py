@@ -12,7 +12,7 @@ from teachtext.batches.inputs import Input
 from teachtext.batches.rows import keep_rows, part_of
 from teachtext.batches.tensors import VALUES_PER_BATCH, Padded, Ragged
 from teachtext.datasets.dataset import Clip
-from teachtext.store.cache import Feature
+from teachtext.store.feature import Feature
 from teachtext.store.segment import Rows
 
 

@@ -29,14 +29,14 @@ class Annotations:
                 raise InputError(f"{folder} is not a folder. Give --annotations the folder of the benchmark's files.")
         self.where = " or ".join(map(str, folders))
         suffixes = (".json", ".csv", ".txt", ".pkl", ".pickle")
-        self._paths = [folder / name for folder in folders for name in find_files(folder, suffixes)]
+        self.paths = [folder / name for folder in folders for name in find_files(folder, suffixes)]
         self._rows: dict[Path, list[CaptionRow]] = {}
 
     def find(self, *patterns: str) -> list[Path]:
         """The files that match, in the order of the patterns. Copies of one file count once."""
         found: dict[str, Path] = {}
         for pattern in patterns:
-            for path in (path for path in self._paths if fnmatchcase(path.name.lower(), pattern.lower())):
+            for path in (path for path in self.paths if fnmatchcase(path.name.lower(), pattern.lower())):
                 check_input(path, KIND, MAX_BYTES)
                 first = found.setdefault(path.name.lower(), path)
                 if first != path and not filecmp.cmp(first, path, shallow=False):

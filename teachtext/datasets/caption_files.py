@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from teachtext.base.errors import InputError
 from teachtext.base.files import user_path
-from teachtext.datasets.captions import CaptionRow, read_captions
+from teachtext.base.tables import TEXT, decoded
+from teachtext.datasets.captions import CaptionRows, read_captions
 from teachtext.datasets.split_words import SPLIT_NAMES
 
 log = logging.getLogger(__name__)
@@ -81,20 +84,27 @@ def announce_replaced(source: Mapping[str, str], files: Sequence[CaptionFile]) -
             log.warning("The captions of %s leave the dataset. To keep them, give %s=FILE too.", old.path, old.split)
 
 
-def read_file(file: CaptionFile, is_video: Callable[[str], bool]) -> list[CaptionRow]:
+def read_file(file: CaptionFile, is_video: Callable[[str], bool]) -> CaptionRows:
     """A file's captions, in the split that it is stated to be."""
     if not file.path.exists():
         raise InputError(f"There is no file {file.path}. Give --captions a file with the columns video and caption.")
     rows = read_captions(file.path, is_video)
+    stated = {split for batch in rows.batches("split") for split in decoded(batch["split"].unique())} - {""}
     if not file.split:
         named = HELD_OUT_IN_NAME.search(file.path.stem.lower())
-        if named and "train" not in file.path.stem.lower() and not any(row.split for row in rows):
+        if named and "train" not in file.path.stem.lower() and not stated:
             split = SPLIT_NAMES[named[1]]
             log.warning("%s states no split. If all of it is for %s, give --captions %s=FILE.", file.path, split, split)
         return rows
-    if other := next((row for row in rows if row.split not in ("", file.split)), None):
+    if stated - {file.split}:
+        other = next(row for row in rows.stream() if row.split not in ("", file.split))
         raise InputError(
             f"{file.path} is given as {file.split}, but itself puts {other.video!r} in {other.split}. "
             f"Give it without {file.split}=, or remove its splits."
         )
-    return [row._replace(split=file.split) for row in rows]
+
+    def in_split(batch: pa.RecordBatch) -> pa.RecordBatch:
+        splits = pa.repeat(pa.scalar(file.split.encode(), TEXT), len(batch))
+        return batch.set_column(batch.schema.get_field_index("split"), "split", splits)
+
+    return CaptionRows(lambda names: map(in_split, rows.batches()), len(rows))

@@ -2,13 +2,19 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from teachtext.base.errors import InputError, some
+from teachtext.base.files import binary_text_key
+from teachtext.base.tables import TEXT, Table
 from teachtext.datasets.columns import Record
+from teachtext.datasets.dataset import SECONDS, TEXT_KEY
 from teachtext.datasets.json_records import json_records
 from teachtext.datasets.moment_records import moment_records, starts_with_moment
 from teachtext.datasets.other_columns import OtherColumns, sample
@@ -16,11 +22,12 @@ from teachtext.datasets.parquet_records import parquet_records
 from teachtext.datasets.sheet_records import sheet_records
 from teachtext.datasets.split_words import split_named
 from teachtext.datasets.table_records import table_records
-from teachtext.datasets.text_files import read_text
+from teachtext.datasets.text_files import TextLines, read_text
 from teachtext.datasets.times import listed_spans, span
 
 log = logging.getLogger(__name__)
 
+KIND = "a captions file"
 MAX_CAPTION = 20_000
 SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -36,23 +43,49 @@ class CaptionRow(NamedTuple):
     end: float | None = None
 
 
-def read_captions(path: Path, is_video: Callable[[str], bool] = bool) -> list[CaptionRow]:
+class CaptionRows(Table[CaptionRow]):
+    schema = pa.schema(
+        {"video": TEXT, "text": TEXT, "split": TEXT, "group": TEXT, "start": SECONDS, "end": SECONDS, "key": TEXT_KEY}
+    )
+    row = CaptionRow
+    repetitive = ("video", "split", "group")
+
+    @classmethod
+    def _columns(cls, rows: Sequence[CaptionRow]) -> list[Sequence]:
+        return [*super()._columns(rows), [binary_text_key(row.text) for row in rows]]
+
+
+@dataclass
+class _Notes:
+    """What a file holds beside its captions: other columns, rows without a caption, and the splits that those state."""
+
+    others: OtherColumns
+    uncaptioned: list[str] = field(default_factory=list)
+    splits: dict[str, str] = field(default_factory=dict)
+
+
+def read_captions(path: Path, is_video: Callable[[str], bool] = bool) -> CaptionRows:
     """Every caption of a file, in order, with runs of white space as one space.
 
     `is_video` says whether a value names a video. Without it, any line inside quotes that could be a row is refused.
     """
     try:
-        rows, uncaptioned, others = _read(path, is_video)
-        others.check_times()
-        if (split_column := others.split_column()) is not None:
-            rows.clear()
-            rows, uncaptioned, _ = _read(path, is_video, split_column)
+        notes = _Notes(OtherColumns(path))
+        rows = CaptionRows.packed(_read(path, is_video, notes))
+        notes.others.check_times()
+        if (split_column := notes.others.split_column()) is not None:
+            notes = _Notes(OtherColumns(path))
+            rows = CaptionRows.packed(_read(path, is_video, notes, split_column))
+        if notes.splits:
+            rows = CaptionRows.packed(
+                row._replace(split=row.split or notes.splits.get(row.video, "")) for row in rows.stream()
+            )
     except MemoryError:
         raise InputError(f"{path} does not fit in memory. Check that it is the right file, or free some.") from None
     if not rows:
         raise InputError(f"{path} holds no captions. Give it a row with a video and a caption, or leave it out.")
-    if uncaptioned:
-        log.warning("%s has no caption for %s.", path, some(uncaptioned))
+    if notes.uncaptioned:
+        log.warning("%s has no caption for %s.", path, some(notes.uncaptioned))
     return rows
 
 
@@ -64,21 +97,22 @@ def _records(path: Path, is_video: Callable[[str], bool]) -> Iterator[Record]:
         return parquet_records(path)
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
         raise InputError(f"{path} is a kind of spreadsheet that is not read. Save it as .xlsx or as 'CSV UTF-8'.")
-    text = read_text(path, "a captions file")
-    if suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text)):
-        return json_records(path, text)
-    if starts_with_moment(text):
-        return moment_records(path, text)
-    return table_records(path, text, is_video)
+    if suffix in (".json", ".jsonl"):
+        return json_records(path, read_text(path, KIND))
+    lines = TextLines(path, KIND)
+    start = lines.start(1 << 16)
+    if suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", start):
+        return json_records(path, read_text(path, KIND))
+    if starts_with_moment(start):
+        return moment_records(path, lines)
+    return table_records(path, lines, is_video)
 
 
 def _read(
-    path: Path, is_video: Callable[[str], bool], split_column: str | None = None
-) -> tuple[list[CaptionRow], list[str], OtherColumns]:
-    """The captions, the rows that have none, and what else the file holds. `split_column` is a further one."""
-    rows: list[CaptionRow] = []
-    uncaptioned, others, current = [], OtherColumns(path), None
-    stated_alone: dict[str, str] = {}  # Splits from rows that have no caption.
+    path: Path, is_video: Callable[[str], bool], notes: _Notes, split_column: str | None = None
+) -> Iterator[CaptionRow]:
+    """The captions. What else the file holds goes into `notes`. `split_column` is a further one."""
+    current = None
     for number, columns, cells in _records(path, is_video):
         try:
             if columns is not current:
@@ -89,7 +123,7 @@ def _read(
                 video_titles = {columns.header[at_video], "\ufeff" + columns.header[at_video]}
                 caption_title = columns.header[columns.captions[0]]
                 at_other_split = columns.labels.index(split_column) if split_column in columns.labels else -1
-                watched_for_splits, watched_for_times = others.watched(columns)
+                watched_for_splits, watched_for_times = notes.others.watched(columns)
             cells.append("")  # At -1, for the columns that the file lacks.
             video, has_caption = cells[at_video].strip(), False
             if video in video_titles and cells[columns.captions[0]].strip() in ("", caption_title):
@@ -106,24 +140,21 @@ def _read(
                     sample(watched_for_splits, cells)
                 group = cells[at_group].strip()
                 if columns.has_bounds:
-                    rows.append(CaptionRow(video, text, split, group, *span(cells[at_start], cells[at_end])))
+                    yield CaptionRow(video, text, split, group, *span(cells[at_start], cells[at_end]))
                 elif columns.spans and (spans := listed_spans(columns, cells)):
-                    rows += [CaptionRow(video, text, split, group, *times) for times in spans]
+                    yield from (CaptionRow(video, text, split, group, *times) for times in spans)
                 else:
-                    rows.append(CaptionRow(video, text, split, group))
+                    yield CaptionRow(video, text, split, group)
                     if watched_for_times:
                         sample(watched_for_times, cells)
             if not has_caption:
                 _check_not_heading(cells, is_video)
                 if video:
-                    uncaptioned.append(f"{video[:40]!r} ({columns.unit} {number})")
+                    notes.uncaptioned.append(f"{video[:40]!r} ({columns.unit} {number})")
                     if split := _split(cells[at_split].strip() or cells[at_other_split], columns.split):
-                        stated_alone[video] = split
+                        notes.splits[video] = split
         except ValueError as error:
             raise InputError(f"{path}, {columns.unit} {number}: {error}.") from error
-    if stated_alone:
-        rows = [row if row.split else row._replace(split=stated_alone.get(row.video, "")) for row in rows]
-    return rows, uncaptioned, others
 
 
 def _check(video: str, text: str) -> None:

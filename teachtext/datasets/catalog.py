@@ -2,9 +2,9 @@
 
 import fcntl
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, NotRequired, Self, TypedDict
 
@@ -12,9 +12,11 @@ from msgspec import Meta
 
 from teachtext.base.errors import InputError, StorageError, some
 from teachtext.base.files import KEY, checked_name, read_record, text_key, visible, write_record
-from teachtext.datasets.dataset import Dataset, Snapshot
+from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.hints import no_dataset, refuse_path
 from teachtext.datasets.history import retraced
+from teachtext.datasets.memo import Memo, read_memo, write_memo
+from teachtext.datasets.snapshots import Address, Snapshots
 from teachtext.datasets.subtitles import Subtitles
 from teachtext.store.spec import Spec
 
@@ -89,7 +91,7 @@ class Pins:
 
 
 class _Current(TypedDict):
-    snapshot: Annotated[str, Meta(pattern=f"^{KEY}$")]
+    snapshot: Address
     traced: NotRequired[bool]  # Whether the snapshot has the history that the older ones show.
 
 
@@ -136,10 +138,10 @@ class Catalog:
 
     def load(self, name: str, snapshot: str | None = None) -> Dataset:
         if snapshot:
-            return self._read(name, snapshot)
+            return self._snapshots(name).read(snapshot)
         current = self._current(name)
-        dataset = self._read(name, current["snapshot"])
-        return dataset if current.get("traced") else self._traced(dataset, current["snapshot"])
+        dataset = self._snapshots(name).read(current["snapshot"])
+        return dataset if current.get("traced") else self._traced(dataset)
 
     def save(self, dataset: Dataset) -> None:
         """Make this the latest snapshot. Older ones stay, for the runs that used them."""
@@ -148,16 +150,38 @@ class Catalog:
 
     def save_if_unchanged(self, dataset: Dataset, since: str | None) -> bool:
         """Save, unless another job has saved something else `since` that snapshot; None is a new dataset."""
-        name = dataset.name
-        if self.has(name) and self.current(name) == dataset.snapshot:
+        name, snapshots = dataset.name, self._snapshots(dataset.name)
+        if self.has(name) and (latest := self.load(name)).content == dataset.content:
+            if not latest.video_table.path:  # It is in format 1. In columns it keeps its address, as its runs do.
+                with suppress(OSError), self._locked(name):
+                    snapshots.write(dataset, latest.snapshot)
             return True
         with self._locked(name):
-            latest = self.current(name) if self.has(name) else None
-            if latest not in (since, dataset.snapshot):
+            current = self.current(name) if self.has(name) else None
+            if current not in (since, dataset.content):
                 return False
             # A dataset that is made again beside its old snapshots has yet to learn their history.
-            self._write(dataset, traced=bool(latest) or not self._snapshots(name))
+            self._write(dataset, dataset.content, traced=bool(current) or not snapshots.paths())
         return True
+
+    def memo(self, name: str) -> Memo | None:
+        return read_memo(self._snapshots(name))
+
+    def save_memo(self, name: str, memo: Memo) -> None:
+        with suppress(OSError), self._locked(name):  # A read-only workspace is scanned whole each time.
+            write_memo(self._snapshots(name), memo)
+
+    def prune(self, name: str, needed: Callable[[], Collection[str]], delete: bool) -> dict[Path, int]:
+        """The files of the older snapshots that are not `needed`, with their sizes."""
+        self.load(name)  # It learns their history, if it has not yet.
+        with self._locked(name) if delete else nullcontext():
+            memo = self.memo(name)
+            rows = [memo.reading.rows.address] if memo and memo.reading else []
+            paths = self._snapshots(name).unused({self.current(name), *needed()}, rows)
+            sizes = {path: path.stat().st_size for path in paths}
+            for path in paths if delete else ():
+                path.unlink()
+        return sizes
 
     def update(self, name: str, change: Callable[[Dataset], Dataset]) -> Dataset:
         """Save a change to the latest snapshot, and make it again if another job gets in between."""
@@ -212,32 +236,26 @@ class Catalog:
     def _current(self, name: str) -> _Current:
         if not self.has(name):
             raise no_dataset(name, self.root.parent, self.names())
-        return read_record(self._folder(name) / "current.json", "dataset", _Current, self._remedy(name))
+        return read_record(self._folder(name) / "current.json", "dataset", _Current, self._snapshots(name).remedy)
 
-    def _read(self, name: str, snapshot: str) -> Dataset:
-        path = self._folder(name) / "snapshots" / f"{snapshot}.json"
-        try:
-            dataset = Dataset.from_json(name, read_record(path, "dataset", Snapshot, self._remedy(name)))
-        except FileNotFoundError as error:
-            raise StorageError(f"{path} is missing. {self._remedy(name)}") from error
-        return replace(dataset, subtitles_record=self._subtitles_path(name))
+    def _write(self, dataset: Dataset, snapshot: str, traced: bool) -> None:
+        name, snapshots = dataset.name, self._snapshots(dataset.name)
+        if self.has(name):
+            snapshots.retire(self.current(name))
+        snapshots.write(dataset, snapshot)
+        write_record(self._folder(name) / "current.json", "dataset", {"snapshot": snapshot, "traced": traced})
 
-    def _write(self, dataset: Dataset, traced: bool) -> None:
-        folder = self._folder(dataset.name)
-        path = folder / "snapshots" / f"{dataset.snapshot}.json"
-        write_record(path, "dataset", dataset.to_json())
-        write_record(folder / "current.json", "dataset", {"snapshot": dataset.snapshot, "traced": traced})
-
-    def _traced(self, dataset: Dataset, snapshot: str) -> Dataset:
+    def _traced(self, dataset: Dataset) -> Dataset:
         """Find in the older snapshots the edits and conversions that were not recorded as they happened."""
-        older = [path for path in self._snapshots(dataset.name) if path.stem != snapshot]
+        snapshots, snapshot = self._snapshots(dataset.name), dataset.snapshot
+        older = [path for path in snapshots.paths() if path.stem != snapshot]
         if not older:
             return dataset
 
         def in_order() -> Iterator[Dataset]:
             for path in sorted(older, key=lambda path: path.stat().st_mtime_ns):
                 with suppress(StorageError):
-                    yield self._read(dataset.name, path.stem)
+                    yield snapshots.read(path.stem)
             yield dataset
 
         traced = retraced(in_order())
@@ -245,7 +263,7 @@ class Catalog:
             dataset = traced
         with suppress(OSError), self._locked(dataset.name):  # A read-only workspace is traced each time.
             if self.current(dataset.name) == snapshot:
-                self._write(dataset, traced=True)
+                self._write(dataset, dataset.snapshot, traced=True)
         return dataset
 
     @contextmanager
@@ -257,14 +275,8 @@ class Catalog:
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
-    def _remedy(self, name: str) -> str:
-        return (
-            f"Restore it from a backup. Or delete {self._folder(name) / 'current.json'}, and run the extract or import "
-            f"that made {name!r} again, with all its options. Its features are still cached."
-        )
-
-    def _snapshots(self, name: str) -> list[Path]:
-        return visible(self._folder(name) / "snapshots", f"{KEY}.json")
+    def _snapshots(self, name: str) -> Snapshots:
+        return Snapshots(self._folder(name))
 
     def _subtitles_path(self, name: str) -> Path:
         return self._folder(name) / "subtitles.json"

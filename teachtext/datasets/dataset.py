@@ -1,16 +1,24 @@
 """A dataset: videos, captions and splits, as one immutable value."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, Self, TypedDict
+from typing import NamedTuple
 
-from teachtext.base.files import digest
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from teachtext.base.files import KEY_BYTES, binary_text_key, digest
+from teachtext.base.keys import binary_keys
+from teachtext.base.tables import TEXT, Table, decoded, encoded
 
 SPLITS = ("train", "val", "test")
 ALL = "all"  # In place of a split: every captioned video.
 ADDED_FOLDER = "videos:"  # In `source`, this and a prefix make the key of each folder after the first.
+TEXT_KEY, SECONDS = pa.binary(KEY_BYTES), pa.float64()
 
 
 class Video(NamedTuple):
@@ -45,15 +53,46 @@ class Clip(NamedTuple):
     captions: tuple[str, ...] = ()
 
 
-class Snapshot(TypedDict):
-    """A dataset as it is stored. Times keep their type, since the address depends on how they are written."""
+class VideoTable(Table[Video]):
+    schema = pa.schema({"name": TEXT, "key": TEXT, "split": TEXT})
+    row = Video
+    repetitive = ("split",)
 
-    source: dict[str, str]
-    videos: list[tuple[str, str, str]]
-    captions: list[tuple[str, str, int | float | None, int | float | None]]
-    earlier_keys: NotRequired[dict[str, list[str]]]
-    former: NotRequired[list[tuple[str, str, str]]]
-    sentences: NotRequired[list[str]]
+    def binary_keys(self) -> np.ndarray:
+        return np.concatenate([binary_keys([]), *(binary_keys(decoded(part["key"])) for part in self.batches("key"))])
+
+    def among(self, column: str, values: Iterable[str]) -> np.ndarray:
+        """Whether each video has one of these values in a column."""
+        if not len(wanted := encoded(values)):
+            return np.zeros(len(self), bool)
+        return pc.is_in(self.column(column), wanted).to_numpy(zero_copy_only=False)
+
+    def split_counts(self) -> Counter[str]:
+        splits, counts = self.column("split").value_counts().flatten()
+        return Counter(dict(zip(decoded(splits), counts.to_pylist(), strict=True)))
+
+
+class CaptionTable(Table[Caption]):
+    """Each text's key is stored with it, so that no plan has to hash or even read the texts."""
+
+    schema = pa.schema({"video": TEXT, "text": TEXT, "start": SECONDS, "end": SECONDS, "key": TEXT_KEY})
+    row = Caption
+    repetitive = ("video",)
+
+    @classmethod
+    def _columns(cls, rows: Sequence[Caption]) -> list[Sequence]:
+        return [*super()._columns(rows), [binary_text_key(row.text) for row in rows]]
+
+
+class SentenceTable(Table[str]):
+    schema = pa.schema({"text": TEXT, "key": TEXT_KEY})
+
+    @classmethod
+    def _columns(cls, rows: Sequence[str]) -> list[Sequence]:
+        return [rows, list(map(binary_text_key, rows))]
+
+    def _unpacked(self, batch: pa.RecordBatch) -> list[str]:
+        return decoded(batch["text"])
 
 
 def video_folders(source: Mapping[str, str]) -> dict[str, Path]:
@@ -72,6 +111,7 @@ class Dataset:
     Its keys that start with "videos" give the folders, and an imported dataset has none. Its "missing" counts the
     test videos that the captions or the protocol name and the dataset lacks.
 
+    `videos`, `captions` and `sentences` are given as any sequence, and become tables that read like lists.
     `earlier_keys` maps a captioned video's key to all that it had before it was edited or converted. `former` has the
     videos that lost their file or their captions, as they last were, so that they are known if they return.
     `sentences` belong to no video, and only teach a student's text side.
@@ -80,24 +120,45 @@ class Dataset:
     """
 
     name: str
-    videos: list[Video]
-    captions: list[Caption] = field(default_factory=list)
+    videos: Sequence[Video]
+    captions: Sequence[Caption] = ()
     source: dict[str, str] = field(default_factory=dict)
     earlier_keys: dict[str, list[str]] = field(default_factory=dict)
     former: list[Video] = field(default_factory=list)
-    sentences: list[str] = field(default_factory=list)
+    sentences: Sequence[str] = ()
     split_origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     subtitles_record: Path | None = field(default=None, compare=False, repr=False)
 
+    def __post_init__(self) -> None:
+        vars(self).update(self.tables())
+
+    @property
+    def video_table(self) -> VideoTable:
+        return VideoTable.of(self.videos)
+
+    def tables(self) -> dict[str, Table]:
+        return {
+            "videos": self.video_table,
+            "captions": CaptionTable.of(self.captions),
+            "sentences": SentenceTable.of(self.sentences),
+        }
+
+    @cached_property
+    def content(self) -> str:
+        """The address of exactly this content."""
+        tables = {name: table.address for name, table in self.tables().items()}
+        return digest([self.source, tables, self.earlier_keys, self.former])
+
     @cached_property
     def snapshot(self) -> str:
-        """The address of exactly this content."""
-        return digest(self.to_json())
+        """The name under which it is stored: its `content`, unless it was first stored in format 1."""
+        return self.content
 
     @cached_property
     def texts(self) -> list[str]:
         """The distinct captions."""
-        return list(dict.fromkeys(caption.text for caption in self.captions))
+        parts = CaptionTable.of(self.captions).batches("text")
+        return list(dict.fromkeys(text for part in parts for text in decoded(part["text"])))
 
     @cached_property
     def folders(self) -> dict[str, Path]:
@@ -146,25 +207,3 @@ class Dataset:
     def _clips_apart_from(self, split: str, others: tuple[str, ...]) -> list[Clip]:
         held_out = {key for video in self.videos if video.split in others for key in self.keys_of(video)}
         return [clip for clip in self.clips(split) if held_out.isdisjoint(self.keys_of(clip.video))]
-
-    def to_json(self) -> dict[str, Any]:
-        record: dict[str, Any] = {"source": self.source, "videos": self.videos, "captions": self.captions}
-        if self.earlier_keys:
-            record["earlier_keys"] = self.earlier_keys
-        if self.former:
-            record["former"] = self.former
-        if self.sentences:
-            record["sentences"] = self.sentences
-        return record
-
-    @classmethod
-    def from_json(cls, name: str, record: Snapshot) -> Self:
-        return cls(
-            name=name,
-            videos=list(map(Video._make, record["videos"])),
-            captions=list(map(Caption._make, record["captions"])),
-            source=record["source"],
-            earlier_keys=record.get("earlier_keys", {}),
-            former=list(map(Video._make, record.get("former", []))),
-            sentences=record.get("sentences", []),
-        )

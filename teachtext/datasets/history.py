@@ -49,7 +49,7 @@ def with_history(dataset: Dataset, before: Dataset, were: Mapping[str, Video] | 
     """The dataset with the history of `before`, and what has happened since. `were` is from `predecessors`."""
     if dataset.videos == before.videos:
         return replace(dataset, earlier_keys=before.earlier_keys, former=before.former)
-    keys = {video.name: video.key for video in dataset.videos if video.split}
+    keys = {video.name: video.key for video in dataset.video_table.stream() if video.split}
     if were is None:
         ids = {posixpath.basename(name): name for name in keys} if "benchmark" in dataset.source else {}
         were = predecessors(before, keys, ids)

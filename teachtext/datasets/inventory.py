@@ -2,15 +2,22 @@
 
 import logging
 import shlex
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from teachtext.base.errors import InputError
-from teachtext.base.fingerprints import Fingerprint, fingerprint
+from teachtext.base.fingerprints import Fingerprint, Fingerprints, hash_files
 from teachtext.base.kinds import kind_of
-from teachtext.datasets.dataset import Dataset, video_folders
+from teachtext.base.tables import TEXT, decoded, encoded
+from teachtext.datasets.dataset import Dataset, Video, VideoTable, video_folders
 from teachtext.datasets.excludes import Excludes
 from teachtext.datasets.folder import Listing, classify, walk
 from teachtext.datasets.subtitles import sidecars
@@ -23,14 +30,14 @@ MOUNTS = "videos-mounts"  # In `source`: the subfolders that are mount points, s
 
 @dataclass
 class Inventory:
-    """Videos are given by name. `keys` has all of them, with "" for one that has not been hashed.
+    """`names` has all videos, sorted, and `files` their fingerprints. One that has not been hashed has the key "".
 
-    `files` are those that were hashed, and `unread` says why others could not be. `away` has the videos that keep
-    their keys while they cannot be reached, each with the folder or link that is at fault.
+    `unread` says by name why some could not be. `away` has the videos that keep their keys while they cannot be
+    reached, each with the folder or link that is at fault.
     """
 
-    keys: dict[str, str] = field(default_factory=dict)
-    files: dict[str, Fingerprint] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+    files: Fingerprints = field(default_factory=lambda: Fingerprints.unknown(0))
     unread: dict[str, str] = field(default_factory=dict)
     away: dict[str, Path] = field(default_factory=dict)
     unlisted: dict[Path, str] = field(default_factory=dict)
@@ -39,6 +46,35 @@ class Inventory:
     mounts: list[str] = field(default_factory=list)
     sidecars: dict[str, list[str]] = field(default_factory=dict)  # Subtitle files, by their path in the folder.
     whole: bool = True  # Until every file is hashed, keys are lacking and splits may be wrong.
+
+    @property
+    def keys(self) -> pa.Array:
+        return pa.array(self.files.keys, TEXT)
+
+    def keys_by_name(self) -> dict[str, str]:
+        return dict(zip(self.names, decoded(self.keys), strict=True))
+
+    def key_of(self, name: str) -> str:
+        return self.files.keys[bisect_left(self.names, name)].decode()
+
+    def file_of(self, name: str) -> Fingerprint | None:
+        """None for a video that is not here, is away or has not been hashed."""
+        position = bisect_left(self.names, name)
+        is_here = self.names[position : position + 1] == [name] and name not in self.away
+        return self.files.at(position) if is_here else None
+
+    def has_files(self) -> bool:
+        """Whether any file is in reach and hashed."""
+        return any(map(self.file_of, self.names))
+
+    def lists(self, videos: VideoTable) -> bool:
+        """Whether a dataset has just these videos, with these keys."""
+        return videos.column("key").equals(self.keys) and videos.column("name").equals(encoded(self.names))
+
+    def count_changed(self, videos: VideoTable) -> int:
+        """How many of these a dataset lacks, or has with another key. Those that it could not read do not count."""
+        recorded = videos.column("key").take(pc.index_in(encoded(self.names), value_set=videos.column("name")))
+        return len(self.names) - pc.or_(pc.equal(recorded, self.keys), pc.equal(recorded, b"")).true_count
 
     def unreachable(self) -> list[dict[str, str | int]]:
         """Each place that cannot be reached, with its number of videos."""
@@ -72,50 +108,63 @@ class Survey:
         self._only_videos = "benchmark" in source  # Its folder may also hold every frame as a picture.
         self._present: dict[str, list[str]] = {}
         self._inventory = Inventory(excluded=dict.fromkeys(self._excludes.patterns, 0))
-        known = defaultdict(list)
-        for video in before.videos:
-            if not self._excludes.match(video.name):
-                known[before.prefix_of(video.name)].append(video.name)
-        for prefix, folder in before.folders.items():
-            if real_path(folder) in map(real_path, removed):
-                known.pop(prefix, None)  # Another folder may have taken its prefix.
+        # Another folder may have taken the prefix of a removed one.
+        left = {prefix for prefix, folder in before.folders.items() if real_path(folder) in map(real_path, removed)}
         for prefix, folder in self._folders.items():
-            self._look_in(prefix, folder, known[prefix])
+            self._look_in(prefix, folder, is_known=prefix not in left)
         self._refuse_clash()
         for start in removed_subfolders(before, removed):
             self._remove(start)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        present = [prefix + path for prefix, paths in self._present.items() for path in paths]
-        return sorted([*present, *self._inventory.away])
+        return sorted(self._names())
 
     def hashed(self, fingerprints: Path, only: Callable[[str], bool]) -> Inventory:
         """New files that `only` rejects are left for other jobs to hash."""
-        inventory = self._inventory
+        inventory, parts = self._inventory, []
         for prefix, paths in self._present.items():
-            own = {path for path in paths if only(prefix + path)}
-            files, unread = fingerprint(self._folders[prefix], paths, fingerprints, own.__contains__)
-            inventory.files.update({prefix + path: file for path, file in files.items()})
+            files, unread = hash_files(self._folders[prefix], paths, fingerprints, partial(_is_own, only, prefix))
             inventory.unread.update({prefix + path: reason for path, reason in unread.items()})
-            inventory.whole &= len(files) + len(unread) == len(paths)
-        keys = {name: file.key for name, file in inventory.files.items()}
+            inventory.whole &= int(np.count_nonzero(files.keys)) + len(unread) == len(paths)
+            parts.append(files)
         if inventory.away:
-            old = {video.name: video.key for video in self._before.videos}
-            # A video whose bytes have turned up under a new name was moved, and is not away.
-            arrived = {key for name, key in keys.items() if name not in old}
-            inventory.away = {name: place for name, place in inventory.away.items() if old[name] not in arrived}
-            keys.update({name: old[name] for name in inventory.away})
-        inventory.keys = {name: keys.get(name, "") for name in self.names}
-        inventory.mounts = [
-            mount for mount in inventory.mounts if any(name.startswith(mount) for name in inventory.keys)
-        ]
+            parts.append(self._settle_away(Fingerprints.joined(parts)))
+        names, files = self._names(), Fingerprints.joined(parts)
+        if len(parts) > 1:
+            order = sorted(range(len(names)), key=names.__getitem__)
+            names, files = sorted(names), Fingerprints(files.keys[order], files.stamps[order])
+        inventory.names, inventory.files = names, files
+        inventory.mounts = [mount for mount in inventory.mounts if any(name.startswith(mount) for name in names)]
         return inventory
 
-    def _look_in(self, prefix: str, folder: Path, known: list[str]) -> None:
+    def _names(self) -> list[str]:
+        """Those of each folder in order, and then those that are away."""
+        present = [prefix + path for prefix, paths in self._present.items() for path in paths]
+        return [*present, *self._inventory.away]
+
+    def _settle_away(self, present: Fingerprints) -> Fingerprints:
+        """The keys of the videos that are away. One whose bytes have turned up under a new name was moved."""
+        inventory, table = self._inventory, self._before.video_table
+        old = {video.name: video.key for video in table.take(np.flatnonzero(table.among("name", inventory.away)))}
+        was_there = pc.is_in(encoded(self._names()[: len(present.keys)]), table.column("name"))
+        arrived = {key.decode() for key in present.keys[~was_there.to_numpy(zero_copy_only=False)] if key}
+        inventory.away = {name: place for name, place in inventory.away.items() if old[name] not in arrived}
+        files = Fingerprints.unknown(len(inventory.away))
+        files.keys[:] = [old[name] for name in inventory.away]
+        return files
+
+    def _known(self, prefix: str) -> Iterator[Video]:
+        """The videos that the dataset had under a folder, and still wants."""
+        for video in self._before.video_table.stream():
+            if self._before.prefix_of(video.name) == prefix and not self._excludes.match(video.name):
+                yield video
+
+    def _look_in(self, prefix: str, folder: Path, is_known: bool) -> None:
         inventory = self._inventory
         listing = walk(folder, skip={str(real_path(other)) for other in self._folders.values()})
-        self._exclude(prefix, listing)
+        if self._excludes.patterns:
+            self._exclude(prefix, listing)
         paths, skipped = classify(folder, listing.files, self._only_videos)
         beside = sidecars(paths, listing.files)
         inventory.sidecars.update({prefix + path: files for path, files in beside.items()})
@@ -134,18 +183,20 @@ class Survey:
         out_of_reach = {*listing.unlisted, *listing.empty, *unmounted, *listing.broken_links}
         out_of_reach |= {f"{link}/" for link in listing.broken_links}
         has_videos = any(kind_of(path) == "video" for path in paths)
-        if known and not has_videos and set(known).isdisjoint(prefix + path for path in paths):
-            out_of_reach.add("")
-        if out_of_reach:
+        if is_known and not has_videos:
+            known = {video.name for video in self._known(prefix)}
+            if known and known.isdisjoint(prefix + path for path in paths):
+                out_of_reach.add("")
+        if is_known and out_of_reach:
             readable = set(paths) - listing.broken_links
-            unread = {video.name for video in self._before.videos if not video.key}
-            for name in known:
-                path = name.removeprefix(prefix)
-                if path in readable or (path in listing.broken_links and name in unread):
+            for video in self._known(prefix):
+                path = video.name.removeprefix(prefix)
+                if path in readable or (path in listing.broken_links and not video.key):
                     continue
                 if places := [place for place in _places_of(path) if place in out_of_reach]:
-                    inventory.away[name] = folder / places[0]
-        self._present[prefix] = [path for path in paths if prefix + path not in inventory.away]
+                    inventory.away[video.name] = folder / places[0]
+            paths = [path for path in paths if prefix + path not in inventory.away]
+        self._present[prefix] = paths
 
     def _exclude(self, prefix: str, listing: Listing) -> None:
         kept = []
@@ -169,7 +220,7 @@ class Survey:
 
     def _remove(self, start: str) -> None:
         away = self._inventory.away
-        for name in self.names:
+        for name in self._names():
             if name != start and not name.startswith(f"{start}/"):
                 continue
             if name not in away:
@@ -178,6 +229,10 @@ class Survey:
                     f"Leave it out with: --exclude {shlex.quote(f'/{start}')}"
                 )
             del away[name]
+
+
+def _is_own(only: Callable[[str], bool], prefix: str, path: str) -> bool:
+    return only(prefix + path)
 
 
 def _places_of(path: str) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from teachtext.base.errors import InputError, some
@@ -18,10 +18,10 @@ def starts_with_moment(text: str) -> bool:
     return bool(LINE.match(text[:1000]))
 
 
-def moment_records(path: Path, text: str) -> Iterator[Record]:
+def moment_records(path: Path, lines: Iterable[str]) -> Iterator[Record]:
     """A line that does not end after its start is left out, as the benchmark's usual loaders leave it out."""
     columns, backwards = Columns(["video", "start", "end", "caption"]), []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff").strip()
         if not line:
             continue

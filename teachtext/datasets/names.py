@@ -5,12 +5,15 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from array import array
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from teachtext.base.errors import InputError, some
 from teachtext.datasets.folder import stem
@@ -39,12 +42,47 @@ class Match(NamedTuple):
     videos: list[str]
 
 
+class Place(NamedTuple):
+    """Where a path leads on this machine."""
+
+    real_path: str
+    is_folder: bool
+
+
+def place_of(path: str) -> Place:
+    return Place("", False) if "\0" in path else Place(os.path.realpath(path), os.path.isdir(path))
+
+
+class _Forms:
+    """Finds videos by the forms that their names have for one way to fit.
+
+    It holds the forms' sorted hashes, which take a tenth of a dictionary's memory.
+    """
+
+    def __init__(self, names: Sequence[str], fit: Fit) -> None:
+        self._names, self._fit = names, fit
+        hashes, owners = array("q"), array("q")
+        for position, name in enumerate(names):
+            for form in _forms_of(name, fit):
+                hashes.append(hash(form))
+                owners.append(position)
+        order = np.argsort(hashes, kind="stable")
+        self._hashes, self._owners = np.array(hashes)[order].data, np.array(owners)[order].data
+
+    def videos(self, form: str) -> list[str]:
+        first = last = bisect_left(self._hashes, hash(form))
+        while last < len(self._hashes) and self._hashes[last] == hash(form):
+            last += 1
+        candidates = (self._names[owner] for owner in self._owners[first:last])
+        return [name for name in candidates if form in _forms_of(name, self._fit)]
+
+
 class VideoNames:
     """Resolves a caption's `video` value: a path or a bare file name, with or without its extension.
 
     With `ids`, the value may also be a bare id, as benchmarks and feature files have them: it then finds its
     video with any extension, and with or without the benchmark's prefix. `added` has a dataset's further folders,
-    by how their videos' names start.
+    by how their videos' names start. `places` has all that the answers so far have taken from the file system.
     """
 
     def __init__(
@@ -52,7 +90,10 @@ class VideoNames:
     ) -> None:
         self._added = added or {}
         self._folder, self._names, self._by_id = str(folder), set(names), ids
+        self._fits = [fit for fit in Fit if ids or fit != Fit.ID]
+        self._forms: dict[Fit, _Forms] = {}
         self._leads_to_folder: dict[str, bool] = {}
+        self.places: dict[str, Place] = {}
 
     def matches(self, reference: str) -> list[str]:
         """The videos that a reference could mean. Only `resolve_all` knows enough to say which one it does."""
@@ -67,7 +108,8 @@ class VideoNames:
         resolved: dict[str, str | None] = dict.fromkeys(references)
         matches = {reference: match for reference in resolved if (match := self._match(reference))}
         roots = self._accepted_roots({match.root for match in matches.values()}, resolved)
-        claims: dict[str, dict[str, Match]] = defaultdict(dict)
+        claimants = Counter(match.videos[0] for match in matches.values())
+        claims: dict[str, dict[str, Match]] = defaultdict(dict)  # For the videos that several references fit.
         for reference, match in matches.items():
             if match.root not in roots:
                 continue
@@ -76,7 +118,10 @@ class VideoNames:
                     f"The video {reference!r} could be {some(match.videos)}. Give its whole path under the videos "
                     "folder, with the extension, or keep only one of those files."
                 )
-            claims[match.videos[0]][reference] = match
+            if claimants[match.videos[0]] == 1:
+                resolved[reference] = match.videos[0]
+            else:
+                claims[match.videos[0]][reference] = match
         outdone = []
         for video, rivals in claims.items():
             closest = _closest(video, rivals)
@@ -109,38 +154,26 @@ class VideoNames:
         if self._added and os.path.isabs(path) and "\0" not in path:
             for parent in Path(path).parents:
                 for prefix, folder in self._added.items():
-                    if os.path.realpath(parent) == str(folder):
+                    if self._place(str(parent)).real_path == str(folder):
                         return self._look_up("", prefix + Path(path).relative_to(parent).as_posix())
         matches = [match for prefix in self._added if (match := self._look_up("", prefix + path))]
         videos = [video for match in matches for video in match.videos]
         return matches[0]._replace(videos=videos) if matches else None
 
     def _look_up(self, root: str, path: str) -> Match | None:
-        for fit, videos_by_form in self._forms.items():
+        for fit in self._fits:
             if root and fit in (Fit.FILE_NAME, Fit.FILE_NAME_IN_OTHER_CASE):
                 continue  # A path with a root says which subfolder it means.
-            if videos := videos_by_form.get(_form(path, fit)):
+            if fit not in self._forms:
+                self._forms[fit] = _Forms(sorted(self._names), fit)
+            if videos := self._forms[fit].videos(_form(path, fit)):
                 return Match(root, path, fit, videos)
         return None
 
-    @cached_property
-    def _forms(self) -> dict[Fit, dict[str, list[str]]]:
-        """For each way to fit, the videos under the forms that their names then have."""
-        forms: dict[Fit, dict[str, list[str]]] = {fit: {} for fit in Fit if self._by_id or fit != Fit.ID}
-        for name in sorted(self._names):
-            path = _tidy(name)
-            paths = {path, stem(path)}
-            file_names = {posixpath.basename(path) for path in paths} - paths
-            for fit, videos_by_form in forms.items():
-                if fit == Fit.ID:
-                    spellings = paths | file_names
-                elif fit in (Fit.FILE_NAME, Fit.FILE_NAME_IN_OTHER_CASE):
-                    spellings = file_names
-                else:
-                    spellings = paths
-                for form in {_form(spelling, fit) for spelling in spellings}:
-                    videos_by_form.setdefault(form, []).append(name)
-        return forms
+    def _place(self, path: str) -> Place:
+        if path not in self.places:
+            self.places[path] = place_of(path)
+        return self.places[path]
 
     def _cuts(self, path: str) -> list[tuple[str, str]]:
         """The ways to cut a path into a root and the rest. If it passes the videos folder, it is cut there alone."""
@@ -152,7 +185,7 @@ class VideoNames:
     def _is_folder(self, root: str) -> bool:
         """Whether an absolute path leads to the videos folder, perhaps through links."""
         if root not in self._leads_to_folder:
-            real = os.path.realpath(root) if os.path.isabs(root) and "\0" not in root else None
+            real = self._place(root).real_path if os.path.isabs(root) else None
             self._leads_to_folder[root] = bool(self._folder) and _tidy(self._folder) in (root, real and _tidy(real))
         return self._leads_to_folder[root]
 
@@ -165,7 +198,7 @@ class VideoNames:
         if not self._folder:
             return False
         places = (os.path.join(parent, root) for parent in (self._folder, os.path.dirname(self._folder)))
-        return any(os.path.isdir(place) and not self._is_folder(place) for place in places)
+        return any(self._place(place).is_folder and not self._is_folder(place) for place in places)
 
     def _accepted_roots(self, roots: set[str], references: Collection[str]) -> set[str]:
         """The roots that stand for the videos folder: those that lead to it, and what it was called elsewhere."""
@@ -200,6 +233,18 @@ def _closest(video: str, rivals: dict[str, Match]) -> list[str]:
             f"video {video!r}. Spell the one that you mean as the file does."
         )
     return closest
+
+
+def _forms_of(name: str, fit: Fit) -> set[str]:
+    """What a reference is compared with."""
+    path = _tidy(name)
+    paths = {path, stem(path)}
+    if fit in (Fit.PATH, Fit.PATH_IN_OTHER_CASE):
+        spellings = paths
+    else:
+        file_names = {posixpath.basename(path) for path in paths} - paths
+        spellings = paths | file_names if fit == Fit.ID else file_names
+    return {_form(spelling, fit) for spelling in spellings}
 
 
 def _form(path: str, fit: Fit) -> str:

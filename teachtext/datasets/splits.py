@@ -1,7 +1,7 @@
 """Put each captioned video in train, val or test."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from teachtext.base.errors import InputError, some
 from teachtext.base.files import text_key
@@ -46,7 +46,8 @@ def split_sizes(dataset: Dataset) -> dict[str, dict[str, int]]:
 
     The splits of a dataset that was loaded, and not assembled anew, all count as kept.
     """
-    counts = Counter((video.split, dataset.split_origins.get(video.name, "kept")) for video in dataset.videos)
+    videos = dataset.video_table.stream()
+    counts = Counter((video.split, dataset.split_origins.get(video.name, "kept")) for video in videos)
     sizes = {}
     for split in SPLITS:
         by_origin = {origin: counts[split, origin] for origin in ORIGINS}
@@ -54,42 +55,44 @@ def split_sizes(dataset: Dataset) -> dict[str, dict[str, int]]:
     return sizes
 
 
-def _stated(rows: Sequence[CaptionRow]) -> tuple[dict[str, str], dict[str, set[str]]]:
+def _stated(rows: Sequence[CaptionRow]) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
     """Each video's stated split, if any, and its groups."""
-    groups: dict[str, set[str]] = {}
-    splits = defaultdict(set)
-    for video, split, group in dict.fromkeys((row.video, row.split, row.group) for row in rows):
-        groups.setdefault(video, set()).update([group] if group else [])
-        if split:
-            splits["video", video].add(split)
-            if group:
-                splits["group", group].add(split)
-    for (kind, name), found in splits.items():
-        if len(found) > 1:
-            raise InputError(
-                f"The captions put the {kind} {name!r} in several splits ({some(sorted(found))}), so a model would be "
-                "tested on what it trained on. Give it one split."
-            )
-    return {name: min(found) for (kind, name), found in splits.items() if kind == "video"}, groups
+    groups: dict[str, tuple[str, ...]] = {}
+    splits: dict[str, dict[str, str]] = {"video": {}, "group": {}}
+    for video, _, split, group, _, _ in rows:
+        own = groups.setdefault(video, ())
+        if group and group not in own:
+            groups[video] = (*own, group)
+        for kind, name in (("video", video), ("group", group)) if split else ():
+            if name and (first := splits[kind].setdefault(name, split)) != split:
+                raise InputError(
+                    f"The captions put the {kind} {name!r} in several splits ({some(sorted([first, split]))}), so a "
+                    "model would be tested on what it trained on. Give it one split."
+                )
+    return splits["video"], groups
 
 
-def _linked(groups: Mapping[str, set[str]], keys: Mapping[str, str]) -> list[list[str]]:
+def _linked(groups: Mapping[str, Sequence[str]], keys: Mapping[str, str]) -> Iterator[list[str]]:
     """Sets of videos that are joined by equal bytes or a shared group, directly or through others."""
-    links = {name: [("key", keys[name] or name), *(("group", group) for group in groups[name])] for name in groups}
+    copies = Counter(keys[name] for name in groups)
+
+    def links(name: str) -> list[tuple[str, str]]:
+        is_copy = keys[name] and copies[keys[name]] > 1
+        return [("group", group) for group in groups[name]] + ([("key", keys[name])] if is_copy else [])
+
     holders = defaultdict(list)
-    for name, video_links in links.items():
-        for link in video_links:
+    for name in groups:
+        for link in links(name):
             holders[link].append(name)
-    sets, seen = [], set()
-    for first in links:
+    seen = set()
+    for first in groups:
         if first in seen:
             continue
         members = [first]
         seen.add(first)
         for name in members:  # Grows as it is walked.
-            for link in links[name]:
+            for link in links(name):
                 new = [other for other in holders.pop(link, []) if other not in seen]
                 seen.update(new)
                 members += new
-        sets.append(members)
-    return sets
+        yield members

@@ -8,8 +8,11 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from teachtext.base.errors import StorageError
 from teachtext.base.files import read_record, write_record
+from teachtext.base.keys import BINARY_KEY
 from teachtext.datasets.folder import PHOTOS
 from teachtext.store.spec import Spec
 
@@ -23,15 +26,19 @@ TAG = re.compile(r"\.[a-z]+([-_][a-z0-9]+)*$")  # Such as .en, .pt-br, .german o
 class Subtitles:
     """What the last extract found. It is no part of the dataset's snapshot or pins, so no run depends on it.
 
-    `tracks` has the keys of each video's subtitles by its name, the main ones first. `inside` has the indices of the
-    text streams for each video key that was looked into. `unusable` has the tracks without words: why each cannot
-    be read, or "" if it is only empty.
+    `tracks` has the keys of each video's subtitles by its name, the main ones first. `opened` has the keys of the
+    videos that were looked into, one after another, and `inside` the indices of the text streams of those that have
+    any. `unusable` has the tracks without words: why each cannot be read, or "" if it is only empty.
     """
 
     spec: Spec | None = None
     tracks: dict[str, list[str]] = field(default_factory=dict)
     inside: dict[str, list[int]] = field(default_factory=dict)
     unusable: dict[str, str] = field(default_factory=dict)
+    opened: str = ""
+
+    def __post_init__(self) -> None:
+        self.opened_keys()  # Damage shows as the record is read.
 
     @classmethod
     def load(cls, path: Path | None) -> "Subtitles":
@@ -42,6 +49,9 @@ class Subtitles:
         except StorageError as error:
             log.warning("%s", error)
             return cls()
+
+    def opened_keys(self) -> np.ndarray:
+        return np.frombuffer(bytes.fromhex(self.opened), BINARY_KEY)
 
     def usable(self, video: str) -> list[str]:
         return [key for key in self.tracks.get(video, ()) if key not in self.unusable]

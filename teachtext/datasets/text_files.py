@@ -2,10 +2,11 @@
 
 import codecs
 import io
+from collections.abc import Iterator
 from pathlib import Path
 
 from teachtext.base.errors import InputError
-from teachtext.base.files import read_input
+from teachtext.base.files import check_input, explain_opening, read_input
 
 MAX_BYTES = 1 << 30
 MAX_SENTENCES, MAX_CHARACTERS = 5_000_000, 20_000
@@ -14,13 +15,44 @@ MAX_SENTENCES, MAX_CHARACTERS = 5_000_000, 20_000
 def read_text(path: Path, what: str) -> str:
     """The text of a file, with every kind of line ending as a newline. `what` names its kind."""
     data = read_input(path, what, MAX_BYTES)
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        return io.TextIOWrapper(io.BytesIO(data), _encoding(data)).read()
     except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8; in a spreadsheet, as 'CSV UTF-8'."
-        ) from error
+        raise _not_text(path, error.start) from error
+
+
+class TextLines:
+    """The lines of `read_text`, each with its newline, for a file too large to hold. Each pass reads it again."""
+
+    def __init__(self, path: Path, what: str) -> None:
+        check_input(path, what, MAX_BYTES)
+        self._path = path
+        with explain_opening(path), path.open("rb") as file:
+            self._encoding = _encoding(file.peek(2))
+            decoder = codecs.getincrementaldecoder(self._encoding)()
+            try:
+                while block := file.read(1 << 20):
+                    decoder.decode(block)
+                decoder.decode(b"", final=True)
+            except UnicodeDecodeError as error:
+                raise _not_text(path, file.tell() - len(error.object) + error.start) from error
+
+    def start(self, characters: int) -> str:
+        with explain_opening(self._path), self._path.open(encoding=self._encoding) as file:
+            return file.read(characters)
+
+    def __iter__(self) -> Iterator[str]:
+        with explain_opening(self._path), self._path.open(encoding=self._encoding) as file:
+            for line in file:
+                yield line if line.endswith("\n") else line + "\n"
+
+
+def _encoding(start: bytes) -> str:
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def _not_text(path: Path, byte: int) -> InputError:
+    return InputError(f"{path} is not UTF-8 text (byte {byte}). Save it as UTF-8; in a spreadsheet, as 'CSV UTF-8'.")
 
 
 def read_sentences(path: Path) -> list[str]:

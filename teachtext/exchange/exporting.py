@@ -18,7 +18,8 @@ from teachtext.base.results import FeatureExport
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.folder import LITTER
 from teachtext.exchange.sources import INDEX
-from teachtext.store.cache import Cache, Feature
+from teachtext.store.cache import Cache
+from teachtext.store.feature import Feature
 from teachtext.store.segment import Rows
 
 log = logging.getLogger(__name__)

@@ -14,13 +14,14 @@ from teachtext.base.files import text_key, unique_name
 from teachtext.base.progress import progress_bar
 from teachtext.base.results import ImportResult
 from teachtext.datasets.annotations import Annotations
+from teachtext.datasets.assemble import assemble, video_names
 from teachtext.datasets.benchmarks import Sentences, benchmark_named
 from teachtext.datasets.caption_files import Captions
 from teachtext.datasets.captions import CaptionRow
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.pickles import as_text, read_pickle
-from teachtext.datasets.scan import assemble, read_rows, video_names, with_captions
+from teachtext.datasets.scan import read_source, with_captions
 from teachtext.datasets.splits import split_sizes
 from teachtext.exchange import archives
 from teachtext.exchange.matching import ids_by_video, own_sentences, text_items, video_items
@@ -158,7 +159,8 @@ class Import:
                     dataset.source if dataset else {}, options.captions, options.benchmark, options.annotations
                 )
                 names = [video.name for video in dataset.videos] if dataset else list(source.entries)
-                dataset = self._dataset(names, read_rows(origin, names, dataset, required=True), origin)
+                reading = read_source(origin, names, dataset, required=True)
+                dataset = self._dataset(names, reading.rows if reading else None, origin)
             if modality not in TEXT:
                 self._videos(name, modality, dataset, source.entries, source.files)
             elif self.before and dataset.captions:
@@ -213,7 +215,7 @@ class Import:
                 entries.clear()
         return dataset
 
-    def _dataset(self, ids: Collection[str], rows: list[CaptionRow] | None, origin: dict[str, str]) -> Dataset:
+    def _dataset(self, ids: Collection[str], rows: Sequence[CaptionRow] | None, origin: dict[str, str]) -> Dataset:
         """The dataset with these captions. A new one has a video for each id, and for each that only captions name."""
         if self.before:
             keys = {video.name: video.key for video in self.before.videos}
@@ -223,7 +225,7 @@ class Import:
             # The key depends on the id alone, so a run knows its training videos under another protocol too.
             names = sorted([*ids, *(others if len(others) < len(named) else ())])
             keys = {video: text_key(f"{FAMILY}/{video}") for video in names}
-        return assemble(self.name, keys, rows, origin, self.before)[0]
+        return assemble(self.name, keys, rows, origin, self.before).dataset
 
     def _videos(self, name: str, modality: str, dataset: Dataset, entries: dict[str, Entry], files: list[Path]) -> None:
         ids = ids_by_video(dataset, entries)

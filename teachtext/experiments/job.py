@@ -278,7 +278,7 @@ def _log_cut_rows(loader: Loader, examples: Examples) -> None:
         for source, feature in zip(sources, features, strict=True):
             if source.keep not in ("first", "ends"):
                 continue
-            if cut := sum(feature.lengths[key] > source.max_rows for key in keys):
+            if cut := int((feature.lengths_of(keys) > source.max_rows).sum()):
                 share = 100 * cut / len(keys)
                 log.info(
                     "%s is cut to %d rows in %.1f%% of the training %s.", source.name, source.max_rows, share, kind

@@ -9,7 +9,8 @@ from teachtext.base.errors import InputError, MissingFeaturesError, some
 from teachtext.batches.inputs import Input
 from teachtext.datasets.catalog import PICTURE_TOKENS, TEXT_TOKENS, Pins
 from teachtext.datasets.dataset import Clip
-from teachtext.store.cache import Cache, Feature
+from teachtext.store.cache import Cache
+from teachtext.store.feature import Feature
 from teachtext.store.spec import Spec
 
 log = logging.getLogger(__name__)

@@ -79,7 +79,7 @@ class Mixture(Model):
         if len(inputs.texts) == 1 or len({text.clusters for text in inputs.texts}) > 1:
             return {}
         keys = [text_key(caption) for clip in features.training for caption in clip.captions]
-        lengths = {tuple(map(features.open(text.spec).lengths.get, keys)) for text in inputs.texts}
+        lengths = {features.open(text.spec).lengths_of(keys).tobytes() for text in inputs.texts}
         return {"by_token": len(lengths) == 1}
 
     def start(self, examples: Examples, cache: Cache) -> None:

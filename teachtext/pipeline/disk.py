@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Iterable, Sequence
 
 from teachtext.base.errors import InputError
 from teachtext.embeddings.registry import EMBEDDINGS
@@ -11,16 +12,23 @@ from teachtext.pipeline.plan import Plan
 
 log = logging.getLogger(__name__)
 
+ITEMS_AT_ONCE = 1 << 17
+
 
 def disk_needed(plan: Plan) -> int:
     """About how many bytes, if no video is long enough to get more frames."""
-    needed = {}
-    for families, specs, items in ((EXPERTS, plan.pins.experts, plan.videos), (EMBEDDINGS, plan.pins.text, plan.texts)):
-        for spec in specs.values():
-            if todo := [items[key] for key in plan.todo[spec.key]]:
-                family = families.of(spec)
-                needed[spec.key] = family.disk_needed(spec, todo, plan.cache) if family else 0
-    return round(sum(needed.values()))
+    needed = 0.0
+    for key in filter(plan.has_work, plan.specs):
+        spec = plan.specs[key]
+        family = (EMBEDDINGS if key in plan.texts else EXPERTS).of(spec)
+        if not family:
+            continue
+        if key in plan.texts:
+            parts: Iterable[Sequence[str]] = plan.texts[key].rounds(plan.todo[key], ITEMS_AT_ONCE)
+        else:
+            parts = ([video.name for video in part] for part in plan.videos.rounds(plan.todo[key], ITEMS_AT_ONCE))
+        needed += sum(family.disk_needed(spec, part, plan.cache) for part in parts)
+    return round(needed)
 
 
 def announce_disk(plan: Plan, refuse: bool) -> dict[str, int]:

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from teachtext.base.errors import EncoderError, InputError, some
-from teachtext.base.files import text_key
+from teachtext.base.keys import KeyIndex, binary_keys
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import Dataset
+from teachtext.pipeline.items import TextItems, VideoItems
 from teachtext.pipeline.shards import waits_for_shards
-from teachtext.store.cache import Cache, segment_paths
+from teachtext.store.cache import Cache
+from teachtext.store.feature import ABSENT, MISSING, segment_paths
 from teachtext.store.spec import Spec
 
 log = logging.getLogger(__name__)
@@ -60,11 +62,11 @@ class PinChange:
 
     def still_served(self, keys: Collection[str], wanted: Pins) -> set[str]:
         """Those of these videos that have features of a pinned expert that is being replaced."""
-        served: set[str] = set()
+        served, index = set[str](), KeyIndex(binary_keys(keys))
         for name, spec in wanted.experts.items():
             old = self._before["pins"].get(f"experts/{name}")
             if keys and old and old.key != spec.key:
-                served |= self._cache.open(old).lengths.keys() & set(keys)
+                served |= set(index.keys(self._cache.census(old, index).states >= ABSENT))
         return served
 
     def _begin(self, wanted: dict[str, Spec], drops_wait: bool) -> None:
@@ -139,14 +141,11 @@ class PinChange:
         """Whether a spec has every item of the dataset, or at least every one that the spec it replaces has."""
         if waits_for_shards(dataset):
             return False
-        if label.startswith("experts/"):
-            items = [video.key for video in dataset.videos if video.key]
-        else:
-            items = [text_key(text) for text in dataset.texts]
-        missing = self._cache.open(spec).missing(items)
-        if missing and replaced:
-            return self._cache.open(replaced).lengths.keys().isdisjoint(missing)
-        return not missing
+        items = VideoItems(dataset) if label.startswith("experts/") else TextItems(dataset, only_captions=True)
+        missing = self._cache.census(spec, items.index).states == MISSING
+        if missing.any() and replaced:
+            missing &= self._cache.census(replaced, items.index).states >= ABSENT
+        return not missing.any()
 
     def _has_stored(self, spec: Spec) -> bool:
         return bool(segment_paths(self._cache.feature_folder(spec)))

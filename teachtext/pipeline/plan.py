@@ -1,80 +1,104 @@
 """What the cache has and lacks for a dataset. Nothing here loads a model or writes anything."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from teachtext.base.files import text_key
+import numpy as np
+
+from teachtext.base.keys import binary_keys
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.scan import Scan
+from teachtext.pipeline.items import EVERYTHING, Items, TextItems, VideoItems
 from teachtext.pipeline.shards import Shard
-from teachtext.store.cache import Cache, Feature
+from teachtext.store.cache import Cache
+from teachtext.store.feature import ABSENT, CACHED, FAILED, MISSING, count_states
 from teachtext.store.spec import Spec
 
-EVERYTHING = Shard()
+# Work is listed in rounds, so that neither this process nor a scheduler holds all of it.
+VIDEOS_PER_ROUND = 1 << 18
+CAPTIONS_PER_ROUND = 1 << 20
 
 
 class Plan:
-    """One shard's distinct videos and captions by key, and for each spec's key the items to compute."""
+    """One shard's distinct videos and texts. By each spec's key, `census` has their states and `todo` is the work.
+
+    Both are arrays over the slots of that spec's `items`. With `every_segment`, a census has the feature's whole size.
+    """
 
     def __init__(
-        self, scan: Scan, pins: Pins, cache: Cache, shard: Shard = EVERYTHING, retry_failed: bool = False
+        self,
+        scan: Scan,
+        pins: Pins,
+        cache: Cache,
+        shard: Shard = EVERYTHING,
+        retry_failed: bool = False,
+        every_segment: bool = False,
     ) -> None:
         self.scan, self.pins, self.cache, self.shard = scan, pins, cache, shard
-        self.shard_videos = [video for video in scan.dataset.videos if shard.owns(video.name)]
-        self.videos: dict[str, str] = {}
-        for video in self.shard_videos:
-            # Of identical files, one that can be reached is encoded.
-            if video.key and (video.key not in self.videos or video.name not in scan.inventory.away):
-                self.videos[video.key] = video.name
-        captions, sentences = (
-            {text_key(text): text for text in texts if shard.owns(text)} if pins.text else {}
-            for texts in (scan.dataset.texts, scan.dataset.sentences)
-        )
-        self.texts = captions | sentences if sentences else captions
         self.specs = {spec.key: spec for spec in pins.labelled().values()}
-        self.features = {key: cache.open(spec) for key, spec in self.specs.items()}
-        self.items = {spec.key: self.videos for spec in pins.experts.values()}
-        self.items.update({spec.key: captions if spec.is_imported else self.texts for spec in pins.text.values()})
+        self.videos = VideoItems(scan.dataset, shard, scan.inventory.away)
+        # Nothing can give a sentence an imported feature.
+        kinds = {spec.is_imported or not scan.dataset.sentences for spec in pins.text.values()}
+        texts = {only_captions: TextItems(scan.dataset, shard, only_captions) for only_captions in kinds}
+        self.texts = {spec.key: texts[spec.is_imported or not scan.dataset.sentences] for spec in pins.text.values()}
+        self.items: dict[str, Items] = {spec.key: self.videos for spec in pins.experts.values()}
+        self.items.update(self.texts)
+        self.census = {key: cache.census(self.specs[key], own.index, every_segment) for key, own in self.items.items()}
         self.todo = {key: self._to_compute(key, retry_failed) for key in self.specs}
 
-    def _to_compute(self, key: str, retry_failed: bool) -> list[str]:
-        if self.specs[key].is_imported:
-            return []
-        feature, items = self.features[key], self.items[key]
-        retried = [item for item in _to_retry(self.specs[key], feature) if item in items] if retry_failed else []
-        return feature.missing(items) + retried
+    def _to_compute(self, key: str, retry_failed: bool) -> np.ndarray:
+        spec, states = self.specs[key], self.census[key].states
+        if spec.is_imported:
+            return np.zeros(len(states), bool)
+        if not retry_failed:
+            return states == MISSING
+        # That no sound was found depends on the decoder too.
+        return states <= (ABSENT if spec.modality in ("sound", "speech") else FAILED)
 
-    def video_work(self) -> dict[str, list[Spec]]:
-        """The specs to compute, by the name of the video."""
-        work: dict[str, list[Spec]] = {}
-        for key, spec in {spec.key: spec for spec in self.pins.experts.values()}.items():
-            for item in self.todo[key]:
-                work.setdefault(self.videos[item], []).append(spec)
-        return work
+    def has_work(self, key: str) -> bool:
+        return bool(self.todo[key].any())
 
-    def text_work(self) -> dict[str, list[str]]:
-        """The captions to encode, by the embedding's name. In alphabetical order, those that start alike meet."""
-        names = {spec.key: name for name, spec in self.pins.text.items()}
-        work = {}
-        for key, name in names.items():
-            if self.todo[key]:
-                work[name] = sorted(self.texts[item] for item in self.todo[key])
-        return work
+    def videos_to_compute(self) -> np.ndarray:
+        """For each slot of `videos`, whether some expert has work for it."""
+        wanted = np.zeros(len(self.videos.index), bool)
+        for spec in self.pins.experts.values():
+            wanted |= self.todo[spec.key]
+        return wanted
+
+    def video_work(self) -> Iterator[dict[str, list[Spec]]]:
+        """For each round, the specs to compute by the name of the video."""
+        specs = {spec.key: spec for spec in self.pins.experts.values()}
+        for videos in self.videos.rounds(self.videos_to_compute(), VIDEOS_PER_ROUND):
+            work: dict[str, list[Spec]] = {video.name: [] for video in videos}
+            slots = self.videos.index.find(binary_keys(video.key for video in videos))
+            for key, spec in specs.items():
+                for position in np.flatnonzero(self.todo[key][slots]).tolist():
+                    work[videos[position].name].append(spec)
+            yield work
+
+    def text_work(self, key: str) -> Iterator[list[str]]:
+        """For each round, the texts that a spec lacks. In alphabetical order, those that start alike meet."""
+        return map(sorted, self.texts[key].rounds(self.todo[key], CAPTIONS_PER_ROUND))
 
     def reopen(self) -> None:
         """See what the work has added."""
-        self.features.update({key: self.cache.open(self.specs[key]) for key, items in self.todo.items() if items})
+        for key in filter(self.has_work, self.specs):
+            self.census[key] = self.cache.census(self.specs[key], self.items[key].index)
 
     def unstored(self) -> set[str]:
         """The items to compute of which the cache has neither rows nor a failure on record."""
-        return {item for key, items in self.todo.items() for item in self.features[key].missing(items)}
+        return {item for key in self.specs for item in self.items[key].index.keys(self._unstored(key))}
+
+    def _unstored(self, key: str) -> np.ndarray:
+        return self.todo[key] & (self.census[key].states == MISSING)
 
     def forecast(self) -> dict[str, Any]:
         """What a dry run shows: counts of distinct items for each feature, and every failed video."""
         features = {}
         for label, spec in self.pins.labelled().items():
             counts, todo = self._counts(label, spec), self.todo[spec.key]
-            to_retry = self.features[spec.key].coverage(todo)["failed"]
-            features[label] = {**counts, "failed": counts["failed"] - to_retry, "to_compute": len(todo)}
+            to_retry = count_states(self.census[spec.key].states[todo])["failed"]
+            features[label] = {**counts, "failed": counts["failed"] - to_retry, "to_compute": int(todo.sum())}
         return {"features": features, "failures": self.failures({})}
 
     def report(self, failed_now: dict[str, str]) -> dict[str, Any]:
@@ -82,14 +106,13 @@ class Plan:
         features = {}
         for label, spec in self.pins.labelled().items():
             counts = self._counts(label, spec)
-            not_on_record = len(self.features[spec.key].missing(self.todo[spec.key]))
-            features[label] = {**counts, "failed": counts["failed"] + not_on_record}
+            features[label] = {**counts, "failed": counts["failed"] + int(self._unstored(spec.key).sum())}
         return {"features": features, "failures": self.failures(failed_now)}
 
     def _counts(self, label: str, spec: Spec) -> dict[str, int]:
-        feature = self.features[spec.key]
-        total = feature.coverage(self.items[spec.key])
-        computed = feature.coverage(self.todo[spec.key])["cached"]
+        states = self.census[spec.key].states
+        total = count_states(states)
+        computed = int(np.count_nonzero(states[self.todo[spec.key]] == CACHED))
         unread = 0
         if label.startswith("experts/"):
             unread = sum(self.shard.owns(name) for name in self.scan.inventory.unread)
@@ -102,17 +125,11 @@ class Plan:
 
     def failures(self, failed_now: dict[str, str]) -> list[dict[str, Any]]:
         """Every failed video. "new" tells those of this call from those on record."""
-        on_record = {key: reason for feature in self.features.values() for key, reason in feature.failed.items()}
+        on_record = {key: reason for census in self.census.values() for key, reason in census.failed.items()}
+        table, unread = self.videos.table, self.scan.inventory.unread
+        suspects = table.among("name", unread) | table.among("key", [*failed_now, *on_record])
         failures = []
-        for video in self.shard_videos:
-            new = self.scan.inventory.unread.get(video.name) or failed_now.get(video.key)
-            if reason := new or on_record.get(video.key):
-                failures.append({"video": video.name, "reason": reason, "new": bool(new)})
+        for video in table.take(np.flatnonzero(suspects & self.videos.owned)):
+            new = unread.get(video.name) or failed_now.get(video.key)
+            failures.append({"video": video.name, "reason": new or on_record[video.key], "new": bool(new)})
         return failures
-
-
-def _to_retry(spec: Spec, feature: Feature) -> list[str]:
-    """The items that failed, and those in which no sound was found: that too depends on the decoder."""
-    if spec.modality not in ("sound", "speech"):
-        return list(feature.failed)
-    return [*feature.failed, *(item for item, length in feature.lengths.items() if not length)]

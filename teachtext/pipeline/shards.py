@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from teachtext.base.errors import InputError
 from teachtext.base.files import text_key
 from teachtext.datasets.catalog import Catalog
-from teachtext.datasets.dataset import Dataset, Video
+from teachtext.datasets.dataset import Dataset, Video, VideoTable
 from teachtext.datasets.scan import Scan
 
 WAITING = "waiting"
@@ -35,6 +37,13 @@ class Shard:
     def owns(self, name: str) -> bool:
         return self.count == 1 or int(text_key(name), 16) % self.count == self.index
 
+    def owns_keys(self, keys: np.ndarray) -> np.ndarray:
+        """`owns`, for the texts with these binary keys."""
+        if self.count == 1:
+            return np.ones(len(keys), bool)
+        high, low = keys.view(">u8").reshape(-1, 2).T % self.count
+        return (high * (2**64 % self.count) + low) % self.count == self.index
+
 
 def waits_for_shards(dataset: Dataset) -> bool:
     """Whether this is the outline of a new dataset, which stands until every shard has hashed its files."""
@@ -42,6 +51,8 @@ def waits_for_shards(dataset: Dataset) -> bool:
 
 
 def without_mark(dataset: Dataset) -> Dataset:
+    if not waits_for_shards(dataset):
+        return dataset
     return replace(dataset, source={key: value for key, value in dataset.source.items() if key != WAITING})
 
 
@@ -55,6 +66,9 @@ def save_scan(found: Scan, since: str | None, catalog: Catalog) -> bool:
     if not found.inventory.whole:
         if since:
             return True
-        outline = [Video(video.name, "") for video in dataset.videos]
+        outline = VideoTable.packed(Video(name, "") for name in found.inventory.names)
         dataset = replace(dataset, videos=outline, source={**dataset.source, WAITING: "shards"})
-    return catalog.save_if_unchanged(dataset, since)
+    saved = catalog.save_if_unchanged(dataset, since)
+    if saved and found.memo:
+        catalog.save_memo(dataset.name, replace(found.memo, content=dataset.content))
+    return saved

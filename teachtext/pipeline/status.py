@@ -4,8 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from teachtext.base.errors import InputError, StorageError
 from teachtext.base.kinds import count_kinds
+from teachtext.base.tables import decoded
 from teachtext.datasets.catalog import Catalog, Pins
 from teachtext.datasets.dataset import SPLITS, Dataset, Video
 from teachtext.datasets.inventory import Inventory, Survey
@@ -13,6 +16,7 @@ from teachtext.datasets.scan import Scan
 from teachtext.pipeline.plan import Plan
 from teachtext.pipeline.shards import waits_for_shards
 from teachtext.store.cache import Cache
+from teachtext.store.feature import count_states
 
 
 def datasets_status(catalog: Catalog, cache: Cache, name: str | None) -> dict[str, list[dict[str, Any]]]:
@@ -33,25 +37,27 @@ def _dataset_status(catalog: Catalog, cache: Cache, name: str) -> dict[str, Any]
     dataset = catalog.load(name)
     inventory, unhashed, changed = _inventory(dataset, cache), 0, 0
     if waits_for_shards(dataset):
-        hashed = [Video(video, key) for video, key in inventory.keys.items() if key]
-        dataset, unhashed = replace(dataset, videos=hashed), len(inventory.keys) - len(hashed)
+        hashed = [Video(video, key) for video, key in inventory.keys_by_name().items() if key]
+        dataset, unhashed = replace(dataset, videos=hashed), len(inventory.names) - len(hashed)
     else:
-        recorded = {video.name: video.key for video in dataset.videos}
-        changed = sum(recorded.get(video) not in (key, "") for video, key in inventory.keys.items())
+        changed = inventory.count_changed(dataset.video_table)
     pending = Pins.from_labels(catalog.specs(name, "pending"))
-    plan = Plan(Scan(dataset), catalog.pins(name), cache)
+    waiting = _coverage(Plan(Scan(dataset), pending, cache, every_segment=True), unhashed) if pending.labelled() else {}
+    plan = Plan(Scan(dataset), catalog.pins(name), cache, every_segment=True)
     failures = [{"video": failure["video"], "reason": failure["reason"]} for failure in plan.failures({})]
-    unread = "it could not be read at the last extract, which tries it again"
-    failures += [{"video": video.name, "reason": unread} for video in dataset.videos if not video.key]
+    table, unread = dataset.video_table, "it could not be read at the last extract, which tries it again"
+    keyless = table.take(np.flatnonzero(table.among("key", [""])))
+    failures += [{"video": video.name, "reason": unread} for video in keyless]
+    splits = table.split_counts()
     return {
         "dataset": dataset.name,
-        "videos": len(dataset.videos) + unhashed,
-        "files": count_kinds(inventory.keys if unhashed else (video.name for video in dataset.videos)),
+        "videos": len(table) + unhashed,
+        "files": count_kinds(inventory.names if unhashed else decoded(table.column("name"))),
         "changed_videos": changed,
         "captions": len(dataset.captions),
-        "splits": {split: sum(video.split == split for video in dataset.videos) for split in SPLITS},
+        "splits": {split: splits[split] for split in SPLITS},
         "features": _coverage(plan, unhashed),
-        "pending": _coverage(Plan(Scan(dataset), pending, cache), unhashed) if pending.labelled() else {},
+        "pending": waiting,
         "unreachable": inventory.unreachable(),
         "failures": failures,
     }
@@ -60,11 +66,11 @@ def _dataset_status(catalog: Catalog, cache: Cache, name: str) -> dict[str, Any]
 def _coverage(plan: Plan, unhashed_videos: int) -> dict[str, dict[str, int]]:
     features = {}
     for label, spec in plan.pins.labelled().items():
-        feature = plan.features[spec.key]
-        counts = feature.coverage(plan.items[spec.key])
+        census = plan.census[spec.key]
+        counts = count_states(census.states)
         if label.startswith("experts/"):
             counts["missing"] += unhashed_videos
-        features[label] = {**counts, "width": feature.width, "bytes": sum(segment.size for segment in feature.segments)}
+        features[label] = {**counts, "width": census.width, "bytes": census.size}
     return features
 
 

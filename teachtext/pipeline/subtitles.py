@@ -8,14 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from teachtext.base.errors import EncoderError, InputError, StorageError
 from teachtext.base.files import text_key
 from teachtext.base.fingerprints import CHANGED, Stamp, fingerprint, has_stamp
+from teachtext.base.keys import KeyIndex
 from teachtext.base.progress import progress_bar
 from teachtext.base.results import ExtractedSubtitles
 from teachtext.cluster.compute import Compute
 from teachtext.cluster.worker import Job
 from teachtext.datasets.catalog import Catalog
+from teachtext.datasets.dataset import Dataset
 from teachtext.datasets.subtitles import Subtitles
 from teachtext.embeddings.family import Context
 from teachtext.embeddings.registry import load_text_encoder
@@ -23,6 +27,7 @@ from teachtext.experts.lines import EMBEDDING, Line, embed_lines
 from teachtext.pipeline.download import new_spec
 from teachtext.pipeline.plan import Plan
 from teachtext.store.cache import Cache
+from teachtext.store.feature import ABSENT
 from teachtext.store.spec import Spec
 from teachtext.store.writer import SegmentWriter
 
@@ -55,13 +60,15 @@ class SubtitleUpdate:
         self._tracks: dict[str, _Track] = {}
         self._failures: dict[str, str] = {}
         self._look_beside()
-        self._look_inside({} if retry else self._before.inside)
+        self._look_inside(Subtitles() if retry else self._before)
         for name in self._before.tracks.keys() & plan.scan.inventory.away.keys():
             self._found.tracks[name] = self._before.tracks[name]
         if not retry:
             self._found.unusable = {key: why for key, why in self._before.unusable.items() if key in self._tracks}
-        stored = plan.cache.open(self._before.spec).lengths if self._before.spec and not refresh else {}
-        self._todo = self._read([key for key in self._tracks if key not in stored and key not in self._found.unusable])
+        wanted = [key for key in self._tracks if key not in self._found.unusable]
+        if wanted and self._before.spec and not refresh:
+            wanted = plan.cache.open(self._before.spec).missing(wanted)
+        self._todo = self._read(wanted)
 
     def forecast(self) -> ExtractedSubtitles | None:
         return self._report(computed=0)
@@ -96,25 +103,35 @@ class SubtitleUpdate:
                 for path in filter(files.__contains__, paths):
                     self._add(video, files[path].key, _Track(prefix + path, folder / path, files[path].stamp))
 
-    def _look_inside(self, known: dict[str, list[int]]) -> None:
+    def _look_inside(self, known: Subtitles) -> None:
         """Only videos that a decoder has survived, since this opens them in the main process."""
-        dataset, files = self._plan.scan.dataset, self._plan.scan.inventory.files
-        videos = [video for video in self._plan.shard_videos if video.name.lower().endswith(MAY_HOLD_TEXT)]
-        inside = self._found.inside = {video.key: known[video.key] for video in videos if video.key in known}
-        paths = {
-            video: Path(*place)
-            for video in videos
-            if inside.get(video.key) != [] and video.name in files and (place := dataset.locate(video.name))
-        }
-        if new := {video.key: path for video, path in paths.items() if video.key not in inside}:
-            inside.update(_text_tracks({key: path for key, path in new.items() if self._was_decoded(key)}))
-        for video, path in paths.items():
-            for stream in inside.get(video.key, ()):
-                track = _Track(video.name, path, files[video.name].stamp, stream)
-                self._add(video.name, text_key(f"{video.key}/{stream}"), track)
+        plan, inventory = self._plan, self._plan.scan.inventory
+        videos, table = plan.videos, plan.videos.table
+        opened = videos.owned & KeyIndex(known.opened_keys()).has(videos.keys)
+        names = {}
+        for video in table.take(np.flatnonzero(videos.owned & ~opened & self._decoded())):
+            if video.name.lower().endswith(MAY_HOLD_TEXT) and inventory.file_of(video.name):
+                names[video.key] = video.name
+        new = _text_tracks(plan.scan.dataset, names)
+        opened |= videos.owned & table.among("key", new)
+        self._found.opened = videos.keys[opened].tobytes().hex()
 
-    def _was_decoded(self, key: str) -> bool:
-        return any(key in self._plan.features[spec.key].lengths for spec in self._plan.pins.experts.values())
+        inside = {key: streams for key, streams in (known.inside | new).items() if streams}
+        for video in table.take(np.flatnonzero(opened & table.among("key", inside))):
+            self._found.inside[video.key] = inside[video.key]
+            file, place = inventory.file_of(video.name), plan.scan.dataset.locate(video.name)
+            if file and place and video.name.lower().endswith(MAY_HOLD_TEXT):
+                for stream in inside[video.key]:
+                    track = _Track(video.name, Path(*place), file.stamp, stream)
+                    self._add(video.name, text_key(f"{video.key}/{stream}"), track)
+
+    def _decoded(self) -> np.ndarray:
+        """For each of the dataset's videos, whether some expert has stored it."""
+        plan = self._plan
+        stored = np.zeros(len(plan.videos.index) + 1, bool)  # The last is at -1, for a key without a slot.
+        for spec in plan.pins.experts.values():
+            stored[:-1] |= plan.census[spec.key].states >= ABSENT
+        return stored[plan.videos.index.find(plan.videos.keys)]
 
     def _add(self, video: str, key: str, track: _Track) -> None:
         self._tracks[key] = track
@@ -159,7 +176,9 @@ class SubtitleUpdate:
                 return found if found.tracks else replace(found, spec=None)
             others = {name: keys for name, keys in latest.tracks.items() if not shard.owns(name)}
             inside, unusable = latest.inside | found.inside, latest.unusable | found.unusable
-            return Subtitles(found.spec or latest.spec, others | found.tracks, inside, unusable)
+            ours = found.opened_keys()
+            opened = latest.opened + ours[~KeyIndex(latest.opened_keys()).has(ours)].tobytes().hex()
+            return Subtitles(found.spec or latest.spec, others | found.tracks, inside, unusable, opened)
 
         try:
             if merged(self._before) != self._before:
@@ -196,19 +215,20 @@ class SubtitleUpdate:
         }
 
 
-def _text_tracks(paths: dict[str, Path]) -> dict[str, list[int]]:
+def _text_tracks(dataset: Dataset, names: dict[str, str]) -> dict[str, list[int]]:
     """By key, for the videos that open. The experts report those that do not."""
-    if not paths:
+    if not names:
         return {}
     import av
 
     from teachtext.media.subtitles import text_tracks
 
     found = {}
-    with progress_bar("finding subtitles", len(paths), "video") as bar:
-        for key, path in paths.items():
-            with suppress(av.FFmpegError):
-                found[key] = text_tracks(path)
+    with progress_bar("finding subtitles", len(names), "video") as bar:
+        for key, name in names.items():
+            if place := dataset.locate(name):
+                with suppress(av.FFmpegError):
+                    found[key] = text_tracks(Path(*place))
             bar.update()
     return found
 

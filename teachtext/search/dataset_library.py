@@ -24,7 +24,8 @@ from teachtext.search.index import SLACK, retire_all, updated
 from teachtext.search.library import Library
 from teachtext.search.searcher import Searcher
 from teachtext.search.words import WordIndex
-from teachtext.store.cache import Cache, segment_paths
+from teachtext.store.cache import Cache
+from teachtext.store.feature import segment_paths
 
 log = logging.getLogger(__name__)
 

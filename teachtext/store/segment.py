@@ -15,6 +15,7 @@ import numpy as np
 
 from teachtext.base.errors import EncoderError
 from teachtext.base.files import FORMATS, KEY_BYTES, check_format, staged, unique_name
+from teachtext.base.keys import BINARY_KEY
 
 CHECKSUM_BYTES = 4
 SEGMENT_BYTES = 64 << 20
@@ -134,7 +135,7 @@ class Segment:
                 "spans": ("<f4", (rows if attributes.get("spanned") else 0, 2)),
                 "words": ("u1", (attributes.get("word_bytes", 0),)),
             }
-            self.keys = self._read("keys").tobytes().hex(" ", KEY_BYTES).split()
+            self.keys = self._read("keys").view(BINARY_KEY)[:, 0]
             self.offsets = self._read("offsets")
             self.size = sum(map(self._size, self._layout))
             # To check every chunk here would be to read the whole cache. zarr.json is written last, so a chunk
@@ -145,7 +146,7 @@ class Segment:
                 if stat.st_size != self._size(name) + CHECKSUM_BYTES or stat.st_mtime > written:
                     self._read(name)
 
-    def rows(self, indices: Iterable[int], mapped: bool = False) -> Iterator[Rows]:
+    def rows(self, indices: np.ndarray, mapped: bool = False) -> Iterator[Rows]:
         """The items at these positions. The whole segment is read and checked before this returns.
 
         If it has been checked before, `mapped` values are a view of the file, and only what is used of them is read.
@@ -158,8 +159,7 @@ class Segment:
             self._read("spans") if self._size("spans") else None,
             json.loads(self._read("words").tobytes()) if self._size("words") else None,
         ]
-        offsets = self.offsets.tolist()
-        parts = (slice(offsets[index], offsets[index + 1]) for index in indices)
+        parts = map(slice, self.offsets[indices].tolist(), self.offsets[indices + 1].tolist())
         return (Rows._make([None if field is None else field[part] for field in fields]) for part in parts)
 
     def verify(self) -> None:

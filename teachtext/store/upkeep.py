@@ -10,12 +10,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from teachtext.base.errors import InputError, StorageError
 from teachtext.base.files import KEY, UNIQUE, unique_name, visible
 from teachtext.base.fingerprints import merge_records
+from teachtext.base.keys import hex_keys
 from teachtext.base.progress import progress_bar
 from teachtext.base.results import Compaction, PrunedItem, Verification
-from teachtext.store.cache import Cache, Feature, encoder_history, segment_paths, set_aside
+from teachtext.store.cache import Cache, encoder_history
+from teachtext.store.feature import Feature, segment_paths, set_aside
 from teachtext.store.segment import SEGMENT_BYTES, DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
 
@@ -77,7 +81,7 @@ def _winning_items(segments: list[Segment]) -> dict[str, Rows]:
     """The copy of each item that a Feature reads: the oldest that has rows."""
     items: dict[str, Rows] = {}
     for segment in reversed(segments):
-        for key, rows in zip(segment.keys, segment.rows(range(len(segment.keys))), strict=True):
+        for key, rows in zip(hex_keys(segment.keys), segment.rows(np.arange(len(segment.keys))), strict=True):
             if len(rows.values) or key not in items:
                 items[key] = rows
     return items

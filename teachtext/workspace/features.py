@@ -14,12 +14,12 @@ from teachtext.base.kinds import count_kinds
 from teachtext.base.options import parse, pick
 from teachtext.base.plugins import remember
 from teachtext.base.results import ExtractedSubtitles, ExtractResult, ImportResult
+from teachtext.base.tables import decoded
 from teachtext.cluster.compute import Compute
 from teachtext.datasets.caption_files import Captions
 from teachtext.datasets.catalog import Pins
 from teachtext.datasets.folder import SKIPPED_KINDS
 from teachtext.datasets.scan import Scan, scan
-from teachtext.datasets.splits import split_sizes
 from teachtext.datasets.text_files import read_sentences
 from teachtext.embeddings.family import Context
 from teachtext.embeddings.registry import EMBEDDINGS, feature_name, learns_from_captions
@@ -107,6 +107,7 @@ class Extracting(Base):
                 benchmark=benchmark,
                 annotations=user_path(annotations) if annotations else None,
                 only=Shard().owns if needs_all else part.owns,
+                memo=self.datasets.memo(dataset),
             )
             if lines is not None:
                 found = replace(found, dataset=replace(found.dataset, sentences=lines))
@@ -127,6 +128,7 @@ class Extracting(Base):
             )
             if dry_run or save_scan(found, since, self.datasets):
                 break
+        del before  # A large dataset's videos take memory that the plan needs.
         found.announce()
         if hint := wordless_hint(dataset, pins):
             log.warning("%s", hint)
@@ -146,7 +148,7 @@ class Extracting(Base):
             announce_unimported(plan)
             failed = compute_missing(plan, where, self.path)
             if failed and alone:
-                unread = plan.unstored() - {found.inventory.keys[name] for name in found.inventory.away}
+                unread = plan.unstored() - {found.inventory.key_of(name) for name in found.inventory.away}
                 mark_unread(self.datasets, dataset, unread - change.still_served(unread, pins))
         report = plan.report(failed) | self._dataset_report(found) | disk
         update = SubtitleUpdate(plan, self.datasets, refresh=refresh, retry=retry_failed)
@@ -157,13 +159,13 @@ class Extracting(Base):
         inventory = found.inventory
         return {
             "dataset": found.dataset.name,
-            "files": count_kinds(video.name for video in found.dataset.videos),
+            "files": count_kinds(inventory.names or decoded(found.dataset.video_table.column("name"))),
             "excluded": inventory.excluded,
             "missing_videos": found.unmatched,
             "removed_videos": found.removed,
             "unreachable": inventory.unreachable(),
             "skipped": {kind: inventory.skipped[kind] for kind in SKIPPED_KINDS},
-            "splits": split_sizes(found.dataset) if inventory.whole else {},
+            "splits": found.splits,
             "pending": list(self.datasets.specs(found.dataset.name, "pending")),
         }
 

@@ -13,7 +13,7 @@ from teachtext.base.files import digest, user_path
 from teachtext.base.hub import is_hub_id
 from teachtext.base.plugins import allowed
 from teachtext.datasets.video_folders import real_path
-from teachtext.store.cache import segment_paths
+from teachtext.store.feature import segment_paths
 from teachtext.workspace.arguments import Location, Names
 from teachtext.workspace.base import split_names
 from teachtext.workspace.indexing import Indexer, Order, dataset_for, default_experts

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from teachtext.base.files import digest, write_record
+from teachtext.datasets.assemble import assemble
 from teachtext.datasets.captions import CaptionRow
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Caption, Dataset, Video
 from teachtext.datasets.history import EMPTY_FILE
-from teachtext.datasets.scan import assemble
+from teachtext.datasets.snapshots import Snapshots
 from teachtext.datasets.splits import split_sizes
 
 IDS = [f"v{index}" for index in range(60)]
@@ -72,11 +72,6 @@ def test_a_converted_copy_of_a_test_video_is_not_trained_on(shared, trained):
     assert len(step(first, files("mkv", "ab"), ["a", "b"], splits=stated).training_clips()) == trained
 
 
-def test_a_dataset_without_history_has_the_address_of_its_three_lists(first):
-    grown = step(first, files("mp4", [*IDS, "new"]), [*IDS, "new"])
-    assert grown.snapshot == digest({"source": grown.source, "videos": grown.videos, "captions": grown.captions})
-
-
 def test_each_split_says_where_it_came_from():
     first = step(None, files("mp4", "ab"), ["a", "b"], splits={"a": "train", "b": "train"})
     sizes = split_sizes(step(first, files("mp4", "abc"), ["a", "b", "c"], splits={"b": "train", "c": "test"}))
@@ -89,9 +84,8 @@ def test_each_split_says_where_it_came_from():
 
 def store_without_history(root, *snapshots):
     for age, dataset in enumerate(snapshots):
-        path = root / "d" / "snapshots" / f"{dataset.snapshot}.json"
-        write_record(path, "dataset", dataset.to_json())
-        os.utime(path, (age, age))
+        Snapshots(root / "d").write(dataset, dataset.snapshot)
+        os.utime(root / "d" / "snapshots" / f"{dataset.snapshot}.json", (age, age))
     (root / "d" / "current.json").write_text(json.dumps({"format": 1, "snapshot": snapshots[-1].snapshot}))
     return Catalog(root)
 

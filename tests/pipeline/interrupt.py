@@ -8,7 +8,7 @@ def interrupted(workspace, **options):
     compute_missing = features.compute_missing
 
     def two_videos(plan, *arguments):
-        plan.todo = {key: items[:2] for key, items in plan.todo.items()}
+        plan.todo = {key: wanted & (wanted.cumsum() <= 2) for key, wanted in plan.todo.items()}
         compute_missing(plan, *arguments)
         raise KeyboardInterrupt
 

@@ -120,7 +120,7 @@ def once_during(monkeypatch, module, name, action):
 def test_a_folder_that_another_job_adds_during_the_hashing_stays(workspace, first, tmp_path, monkeypatch):
     for index, name in enumerate("xy"):
         tiny.write_video(tmp_path / name / "new.mp4", colour=(index * 90, 2, 3))
-    once_during(monkeypatch, inventory, "fingerprint", lambda: workspace.extract("d", videos=tmp_path / "y"))
+    once_during(monkeypatch, inventory, "hash_files", lambda: workspace.extract("d", videos=tmp_path / "y"))
     workspace.extract("d", videos=tmp_path / "x")
     assert {"x/new.mp4", "y/new.mp4"} <= {video.name for video in workspace.datasets.load("d").videos}
 
@@ -164,7 +164,14 @@ def test_extract_prints_its_splits_and_what_it_skipped(workspace, first, clips, 
 def damaged_copies(record):
     """The record with each of its keys, at any depth, left out or null."""
     for key, value in record.items():
-        if key in ("traced", "settings", "source"):  # What they hold is optional.
+        if key in (
+            "traced",
+            "settings",
+            "source",
+            "sentences",
+            "earlier_keys",
+            "former",
+        ):  # What they hold is optional.
             yield {**record, key: None}
             continue
         yield {other: kept for other, kept in record.items() if other != key}

@@ -11,6 +11,7 @@ import psutil
 import pytest
 import torch
 from distributed import Client
+from pyarrow.parquet import read_table
 from safetensors.torch import load_file
 
 from teachtext import Workspace
@@ -82,8 +83,8 @@ def test_shards_that_start_together_agree_and_read_each_file_once(jobs):
     jobs.assert_whole()
     assert all(own["computed"] for result in results for own in result["features"].values())
     assert (len(jobs.events("frame")), len(jobs.events("caption"))) == (80, 80)
-    records = [json.loads(path.read_text())["files"] for path in jobs.workspace.cache.fingerprints.glob("*/*.json")]
-    assert set(Counter(name for record in records for name in record if name.endswith(".mp4")).values()) == {1}
+    records = [read_table(path)["name"].to_pylist() for path in jobs.workspace.cache.fingerprints.glob("*/*.parquet")]
+    assert set(Counter(name for record in records for name in record if name.endswith(b".mp4")).values()) == {1}
 
 
 def test_a_dataset_is_not_used_until_its_last_shard_has_run(jobs, workspace):

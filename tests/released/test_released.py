@@ -1,11 +1,12 @@
 """What the released code stored opens whole, and means the same. make.py made the archive and the expected values.
 
-Only the public API is used, so that any part behind it may be rewritten.
+Except to see how a dataset is migrated, only the public API is used, so that any part behind it may be rewritten.
 """
 
 import json
 import logging
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -74,7 +75,22 @@ def test_status_shows_every_dataset_feature_and_run(stored):
 
 def test_the_cache_is_sound_and_all_of_it_is_in_use(stored):
     assert not stored.cache_verify()["damaged"]
-    assert not stored.cache_prune(forget=Path(EXPECTED["checkpoint"]).with_name("workspace"))["items"]
+    items = stored.cache_prune(forget=Path(EXPECTED["checkpoint"]).with_name("workspace"))["items"]
+    assert {item["reason"] for item in items} == {"old snapshot"}
+
+
+def test_snapshots_become_tables_under_their_addresses_and_runs_outlive_a_prune(stored):
+    path = stored.path / "datasets/d/snapshots" / f"{stored.datasets.current('d')}.json"
+    record = json.loads(path.read_text())
+    stored.datasets.save(replace(stored.datasets.load("d")))
+    assert (record["format"], json.loads(path.read_text())["format"]) == (1, 2)
+    dataset = stored.datasets.load("d")
+    assert (dataset.snapshot, dataset.source) == (path.stem, record["source"])
+    for name in ("videos", "captions"):
+        assert list(map(list, getattr(dataset, name))) == record[name]
+    assert stored.cache_prune(delete=True, forget=Path(EXPECTED["checkpoint"]).with_name("workspace"))["items"]
+    test_every_run_scores_as_it_did(stored)
+    test_a_new_student_reuses_the_stored_teachers(stored)
 
 
 def test_every_run_scores_as_it_did(stored):

@@ -98,11 +98,13 @@ def test_a_damaged_record_of_hashes_costs_only_the_hashing(tmp_path, content):
     for name in names:
         (tmp_path / name).write_text("video")
     first = fingerprint(tmp_path, names, memory)
-    next(memory.rglob("*.json")).write_text(content)
+    (record,) = memory.rglob("*.parquet")
+    record.write_text(content)
+    record.with_suffix(".json").write_text(content)
     assert fingerprint(tmp_path, names, memory) == first
     merge_records(memory)
     assert fingerprint(tmp_path, names, memory) == first
-    assert len(list(memory.rglob("*.json"))) == 1
+    assert [path.suffix for path in memory.glob("*/*")] == [".parquet"]
 
 
 @pytest.mark.parametrize("key", ["format", "items", "rows", "width", "timed", "failed"])

@@ -7,7 +7,7 @@ import torch
 from teachtext import Workspace
 from teachtext.base.errors import InputError, MissingFeaturesError, StorageError
 from teachtext.datasets.dataset import Clip
-from teachtext.store.cache import segment_paths
+from teachtext.store.feature import segment_paths
 from teachtext.store.segment import Rows, Segment
 from tests.ts2net.started import loader
 

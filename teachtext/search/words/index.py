@@ -20,7 +20,8 @@ from teachtext.search.words.hits import SOURCES, Hit, best_hits
 from teachtext.search.words.meaning import QueryEncoder, meaning_hits
 from teachtext.search.words.segment import SEGMENT_NAME, WordSegment
 from teachtext.search.words.tokens import words
-from teachtext.store.cache import Cache, segment_paths
+from teachtext.store.cache import Cache
+from teachtext.store.feature import segment_paths
 from teachtext.store.spec import Spec
 
 RECORD = "words.json"
