@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -21,7 +22,7 @@ from teachtext.batches.inputs import Input
 from teachtext.batches.loader import Loader, pack
 from teachtext.batches.tensors import Memory, Ragged
 from teachtext.datasets.catalog import Pins
-from teachtext.datasets.dataset import Dataset
+from teachtext.datasets.dataset import CaptionTable, Dataset
 from teachtext.embeddings.registry import EMBEDDINGS, load_text_encoder
 from teachtext.evaluate.generic import cached_rows, generic_sentences
 from teachtext.evaluate.hubness import NOBODY, Bank, video_ids
@@ -279,14 +280,14 @@ def _bank_captions(dataset: Dataset, loader: Loader) -> list[tuple[str, str]]:
     held_out = {key for video in dataset.videos if video.split in ("val", "test") for key in dataset.keys_of(video)}
     training = [video for video in dataset.videos if video.split == "train" and video.key]
     keys = {video.name: video.key for video in training if held_out.isdisjoint(dataset.keys_of(video))}
-    captions = [caption for caption in dataset.captions if caption.video in keys]
-    count = min(len(captions), BANK_CAPTIONS)
-    chosen = [captions[index * len(captions) // count] for index in range(count)]
-    return [
-        (caption.text, keys[caption.video])
-        for caption in chosen
-        if all(feature.lengths.get(text_key(caption.text)) for feature in loader.text_features)
-    ]
+    table = CaptionTable.of(dataset.captions)
+    positions = np.flatnonzero(table.among("video", keys))
+    count = min(len(positions), BANK_CAPTIONS)
+    chosen = list(table.take(positions[[index * len(positions) // count for index in range(count)]]))
+    cached = np.ones(count, bool)
+    for feature in loader.text_features:
+        cached &= feature.lengths_of(text_key(caption.text) for caption in chosen) > 0
+    return [(caption.text, keys[caption.video]) for caption in compress(chosen, cached)]
 
 
 def _beta_of_format_1(folder: Path, remedy: str) -> float | None:

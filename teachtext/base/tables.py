@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from teachtext.base.errors import StorageError
@@ -115,6 +116,12 @@ class Table(Sequence[Row], Generic[Row]):
     def column(self, name: str) -> pa.Array:
         parts = [batch[name] for batch in self.batches(name)]
         return pa.chunked_array(parts, self.schema.field(name).type).combine_chunks()
+
+    def among(self, name: str, values: Iterable[str]) -> np.ndarray:
+        """Whether each row has one of these values in a column of TEXT."""
+        if not len(wanted := encoded(values)):
+            return np.zeros(len(self), bool)
+        return pc.is_in(self.column(name), wanted).to_numpy(zero_copy_only=False)
 
     def stream(self) -> Iterator[Row]:
         if "_rows" in vars(self):

@@ -1,7 +1,7 @@
 """A dataset: videos, captions and splits, as one immutable value."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from teachtext.base.files import KEY_BYTES, binary_text_key, digest
 from teachtext.base.keys import binary_keys
-from teachtext.base.tables import TEXT, Table, decoded, encoded
+from teachtext.base.tables import TEXT, Table, decoded
 
 SPLITS = ("train", "val", "test")
 ALL = "all"  # In place of a split: every captioned video.
@@ -60,12 +59,6 @@ class VideoTable(Table[Video]):
 
     def binary_keys(self) -> np.ndarray:
         return np.concatenate([binary_keys([]), *(binary_keys(decoded(part["key"])) for part in self.batches("key"))])
-
-    def among(self, column: str, values: Iterable[str]) -> np.ndarray:
-        """Whether each video has one of these values in a column."""
-        if not len(wanted := encoded(values)):
-            return np.zeros(len(self), bool)
-        return pc.is_in(self.column(column), wanted).to_numpy(zero_copy_only=False)
 
     def split_counts(self) -> Counter[str]:
         splits, counts = self.column("split").value_counts().flatten()
