@@ -108,6 +108,26 @@ def tiny_whisper(folder):
     return save(folder, transformers.WhisperForConditionalGeneration, config, transformers.WhisperFeatureExtractor())
 
 
+def tiny_transcriber(folder):
+    """A Whisper that can write. After its words come the end, four more special tokens, and the timestamps."""
+    words = tokenizer()
+    words.add_special_tokens({"eos_token": "<|end|>"})
+    end = words.eos_token_id
+    tokens = {"eos_token_id": end, "pad_token_id": end, "decoder_start_token_id": end + 1}
+    config = transformers.AutoConfig.from_pretrained(tiny_whisper(folder), vocab_size=end + 8, **tokens)
+    save(folder, transformers.WhisperForConditionalGeneration, config, words)
+    generation = transformers.GenerationConfig(
+        **tokens,
+        is_multilingual=True,
+        lang_to_id={"<|en|>": end + 2},
+        task_to_id={"transcribe": end + 3},
+        no_timestamps_token_id=end + 4,
+        max_initial_timestamp_index=1,
+    )
+    generation.save_pretrained(folder)
+    return folder
+
+
 def tiny_ast(folder):
     config = transformers.ASTConfig(**LAYERS, frequency_stride=32, time_stride=32)
     return save(folder, transformers.ASTForAudioClassification, config, transformers.ASTFeatureExtractor())

@@ -4,37 +4,40 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from teachtext.base.checkpoints import pin
-from teachtext.base.pretrained import load_tokenizer, quietly
+from teachtext.base.pretrained import load, load_tokenizer
 from teachtext.embeddings.family import Context
 from teachtext.experts.lines import Line, LinesExpert
-from teachtext.experts.sound import SoundExpert
+from teachtext.experts.sound import WhisperListener
+from teachtext.experts.transcription import transcribe, transcribe_in_int8
+from teachtext.int8.converted import in_threads
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
-# Whisper writes words for any sound. A window counts as speech only if it passes all three of these tests.
-MAX_NO_SPEECH_PROBABILITY = 0.5
+# Whisper writes words for any sound. A window in which it expects speech must pass these two tests as well.
 MIN_MEAN_LOG_PROBABILITY = -1.0
 MAX_COMPRESSION_RATIO = 2.4  # Text that compresses better than this is a loop.
 
-MAX_TOKENS = 224
 SECONDS_PER_TIMESTAMP = 0.02
 PAUSE_WITHIN = 3  # A window ends at a pause in so many last seconds, so that no word is cut in two.
 # Subtitles taught Whisper to describe sounds, as in "[Applause]", "(upbeat music)" or just "Music".
 DESCRIPTIONS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫]|^\W*(music|applause|laughter)\W*$", re.IGNORECASE)
 
 
-class SpeechExpert(LinesExpert, SoundExpert):
+class SpeechExpert(LinesExpert, WhisperListener):
     """The text embedding's rows for each phrase, timed by the phrase's middle."""
 
     modality = "speech"
     presets = {"speech": "openai/whisper-base"}
     prefixes = {}
-    bfloat16_types = ["whisper"]
+    int8_types = ["whisper"]
     loader = "WhisperForConditionalGeneration"
     # Given a full 30 s, Whisper may stop early and expect to hear the rest again. Padding makes it finish.
     seconds = 25
@@ -42,7 +45,7 @@ class SpeechExpert(LinesExpert, SoundExpert):
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
         super().__init__(spec, cache, device, precision)
         self.tokenizer = load_tokenizer(self.folder)
-        self.config = self.frozen.model.generation_config
+        self.config = load("GenerationConfig", self.folder)
         if self.keeps_words:
             self.request = replace(self.request, seconds=self.seconds - PAUSE_WITHIN, pause_within=PAUSE_WITHIN)
 
@@ -50,37 +53,24 @@ class SpeechExpert(LinesExpert, SoundExpert):
     def from_location(cls, location: str, context: Context) -> Spec:
         return cls.make_spec(pin(location, context.cache.fingerprints), cls.embedding_spec(context))
 
-    @quietly()  # transformers warns of the options that its own Whisper passes on.
+    def convert(self, model: Any, folder: Path) -> dict[str, Any]:
+        from teachtext.int8.whisper import write_transcriber
+
+        write_transcriber(model, folder)
+        return {}
+
     def read(self, samples: Sequence[Sample]) -> list[list[Line]]:
         """The phrases in each window, in the language that is spoken."""
-        import torch
-
-        found: list[list[Line]] = [[] for _ in samples]
-        inputs = self.inputs(samples)
-        with self.frozen.running() as model:
-            heard = model.get_encoder()(**inputs)
-            start = torch.full((len(samples), 1), self.config.decoder_start_token_id, device=self.frozen.device)
-            first = model(encoder_outputs=heard, decoder_input_ids=start).logits[:, 0].float().softmax(dim=-1)
-            # The token for "no speech" is the one before that for "no timestamps".
-            no_speech = first[:, self.config.no_timestamps_token_id - 1]
-            spoken = (no_speech <= MAX_NO_SPEECH_PROBABILITY).nonzero()[:, 0].tolist()
-            if not spoken:
-                return found
-            output = model.generate(
-                encoder_outputs=type(heard)(last_hidden_state=heard.last_hidden_state[spoken]),
-                task="transcribe",
-                return_timestamps=True,
-                force_unique_generate_call=True,
-                max_new_tokens=MAX_TOKENS,
-                return_dict_in_generate=True,
-                output_scores=True,
-            )
-            scores = model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True)
-        tokens = output.sequences[:, -scores.shape[1] :]  # (B, T), without the prompt
-        for position, ids, id_scores in zip(spoken, tokens.cpu().numpy(), scores.cpu().numpy(), strict=True):
-            if self._is_speech(ids, id_scores):
-                found[position] = list(self._phrases(ids.tolist(), samples[position]))
-        return found
+        spectrograms = self.spectrograms(samples)
+        if self.int8:
+            found = in_threads(partial(transcribe_in_int8, self.int8, self.config), spectrograms.numpy())
+        else:
+            with self.frozen.running() as model:
+                found = transcribe(model, spectrograms)
+        return [
+            list(self._phrases(written.tokens.tolist(), sample)) if written and self._is_speech(*written) else []
+            for written, sample in zip(found, samples, strict=True)
+        ]
 
     def _is_speech(self, tokens: np.ndarray, log_probabilities: np.ndarray) -> bool:
         words = tokens < self.tokenizer.eos_token_id

@@ -4,12 +4,11 @@ import logging
 
 import numpy as np
 import pytest
-import transformers
 
 from teachtext import TeachTextError, Workspace
 from teachtext.base.devices import forget_announcements
 from teachtext.base.files import text_key
-from teachtext.experts import lines, speech
+from teachtext.experts import lines, speech, transcription
 from tests import tiny
 from tests.embeddings.agreement import assert_agree
 from tests.media.files import tones, write
@@ -71,30 +70,10 @@ def test_each_family_extracts_on_the_second_card_in_float16(option, prefix, name
         assert_agree(rows, expected[label], cosine=0.99)
 
 
-def tiny_transcriber(folder):
-    """A Whisper that can write. After its words come the end, four more special tokens, and the timestamps."""
-    tokenizer = tiny.tokenizer()
-    tokenizer.add_special_tokens({"eos_token": "<|end|>"})
-    end = tokenizer.eos_token_id
-    tokens = {"eos_token_id": end, "pad_token_id": end, "decoder_start_token_id": end + 1}
-    config = transformers.AutoConfig.from_pretrained(tiny.tiny_whisper(folder), vocab_size=end + 8, **tokens)
-    tiny.save(folder, transformers.WhisperForConditionalGeneration, config, tokenizer)
-    generation = transformers.GenerationConfig(
-        **tokens,
-        is_multilingual=True,
-        lang_to_id={"<|en|>": end + 2},
-        task_to_id={"transcribe": end + 3},
-        no_timestamps_token_id=end + 4,
-        max_initial_timestamp_index=1,
-    )
-    generation.save_pretrained(folder)
-    return folder
-
-
 def test_speech_is_written_down_and_embedded_on_the_second_card(sources, tmp_path, monkeypatch):
-    monkeypatch.setitem(speech.SpeechExpert.presets, "speech", str(tiny_transcriber(tmp_path / "whisper")))
+    monkeypatch.setitem(speech.SpeechExpert.presets, "speech", str(tiny.tiny_transcriber(tmp_path / "whisper")))
     monkeypatch.setattr(lines, "EMBEDDING", f"hf:{tiny.tiny_sentences(tmp_path / 'sentences')}")
-    monkeypatch.setattr(speech, "MAX_TOKENS", 8)
+    monkeypatch.setattr(transcription, "MAX_TOKENS", 8)
     monkeypatch.setattr(speech, "MIN_MEAN_LOG_PROBABILITY", -np.inf)  # Random weights are sure of no word.
     options = {"videos": sources["videos"], "experts": "speech", "precision": "float32"}
     on_gpu, on_cpu = Workspace(tmp_path / "gpu"), Workspace(tmp_path / "cpu")

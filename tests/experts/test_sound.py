@@ -4,6 +4,7 @@ import torch
 import transformers
 
 from teachtext.experts.registry import load_expert
+from teachtext.experts.spectrograms import ast_spectrogram, whisper_spectrogram
 from teachtext.media.requests import Sample
 from teachtext.store.cache import Cache
 from tests.embeddings.agreement import PRECISION, assert_agree, on_each_device, real, request_for, resolve_expert
@@ -47,3 +48,15 @@ def test_ast_and_clap_give_the_models_own_row_for_each_window_alone(name, rate, 
         model, inputs = own_pipeline(spec, cache, sample.data, rate)
         assert_agree(rows.values, getattr(model, "get_audio_features", model)(**inputs).pooler_output)
         np.testing.assert_allclose(rows.times, [middle])
+
+
+def test_a_batch_of_spectrograms_equals_those_of_the_extractors():
+    random = np.random.default_rng(0)
+    windows = [tones(10, 16000), random.integers(-9, 9, 16000), random.integers(-30000, 30000, 450)]
+    windows = [(window / 32768).astype(np.float32) for window in windows]
+    sound = torch.nn.utils.rnn.pad_sequence(list(map(torch.from_numpy, windows)), batch_first=True)
+    whisper, ast = transformers.WhisperFeatureExtractor(), transformers.ASTFeatureExtractor()
+    theirs = whisper(windows, sampling_rate=16000).input_features
+    np.testing.assert_allclose(whisper_spectrogram(sound, whisper), theirs, atol=1e-3)
+    theirs = ast(windows, sampling_rate=16000).input_values
+    np.testing.assert_allclose(ast_spectrogram(sound, torch.tensor(list(map(len, windows))), ast), theirs, atol=1e-3)
