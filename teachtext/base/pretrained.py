@@ -67,9 +67,12 @@ class Frozen:
     def running(self) -> Iterator[Any]:
         """The model, ready to be called."""
         import torch
+        from torch.nn.attention import SDPBackend, sdpa_kernel
 
         low_precision = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
-        with torch.inference_mode(), low_precision:
+        # Not cuDNN's attention, which makes a plan for each new shape. Nearly every batch of text has one.
+        attention = sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+        with torch.inference_mode(), low_precision, attention:
             yield self.model
 
 

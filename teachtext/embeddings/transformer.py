@@ -1,6 +1,7 @@
 """Transformers that give one row per token: the last hidden layer."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,8 +39,10 @@ def padded(sequences: Sequence[Sequence[int]], fill: int = 0) -> Any:
     """A (B, T) tensor of sequences padded on the right."""
     import torch
 
-    longest = max(map(len, sequences))
-    return torch.tensor([[*sequence, *[fill] * (longest - len(sequence))] for sequence in sequences])
+    lengths = np.fromiter(map(len, sequences), np.int64)
+    table = np.full((len(lengths), lengths.max()), fill, np.int64)
+    table[np.arange(lengths.max()) < lengths[:, None]] = np.fromiter(chain.from_iterable(sequences), np.int64)
+    return torch.from_numpy(table)
 
 
 class TokenEncoder(CheckpointFamily, TextEncoder):
@@ -79,7 +82,8 @@ class TokenEncoder(CheckpointFamily, TextEncoder):
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, cut to what the model takes. A text with no tokens becomes the end token."""
-        ids = self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens)["input_ids"]
+        only_ids = {"return_attention_mask": False, "return_token_type_ids": False}
+        ids = self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens, **only_ids)["input_ids"]
         return [tokens or [self.tokenizer.eos_token_id or 0] for tokens in ids]
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:

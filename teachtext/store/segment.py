@@ -18,6 +18,7 @@ from teachtext.base.files import FORMATS, KEY_BYTES, check_format, staged, uniqu
 from teachtext.base.keys import BINARY_KEY
 
 CHECKSUM_BYTES = 4
+PIECE_BYTES = 1 << 20
 SEGMENT_BYTES = 64 << 20
 UNSTORABLE = "gave values that are NaN or too large for float16; try --precision float32, or another checkpoint"
 
@@ -70,7 +71,9 @@ class DamagedSegmentError(Exception):
 
 def storable(rows: Rows) -> bool:
     with np.errstate(over="ignore"):
-        return bool(np.isfinite(rows.values.astype(np.float16, copy=False)).all())
+        bits = rows.values.astype(np.float16, copy=False).view(np.uint16)
+    # Infinity and NaN have every bit of the exponent set. np.isfinite is ten times slower on float16.
+    return bool(bits.view(np.int16).max(initial=0) < 0x7C00 and bits.max(initial=0) < 0xFC00)
 
 
 def write_segment(folder: Path, items: Mapping[str, Rows], failed: Mapping[str, str]) -> None:
@@ -107,13 +110,26 @@ def write_segment(folder: Path, items: Mapping[str, Rows], failed: Mapping[str, 
         for name, array in arrays.items():
             zarr.create_array(
                 temporary / name,
-                data=array,
+                shape=array.shape,
+                dtype=array.dtype,
                 chunks=tuple(max(size, 1) for size in array.shape),
                 compressors=[Crc32cCodec()],
                 chunk_key_encoding={"name": "default", "separator": "."},
-                config={"write_empty_chunks": True},
             )
+            if array.size:
+                _write_chunk(temporary / name / ("c" + ".0" * array.ndim), array)
         zarr.create_group(temporary, attributes=attributes)
+
+
+def _write_chunk(path: Path, array: np.ndarray) -> None:
+    """The bytes and their checksum. zarr would copy them several times over, which holds up a GPU."""
+    data, checksum = np.ascontiguousarray(array).reshape(-1).view(np.uint8), 0
+    with path.open("wb") as file:
+        for start in range(0, len(data), PIECE_BYTES):
+            piece = data[start : start + PIECE_BYTES].tobytes()
+            checksum = google_crc32c.extend(checksum, piece)
+            file.write(piece)
+        file.write(checksum.to_bytes(CHECKSUM_BYTES, "little"))
 
 
 class Segment:

@@ -164,9 +164,10 @@ def test_prefix_trees_give_the_rows_of_one_caption_at_a_time(seed, cache, tmp_pa
 
 
 def test_a_shared_prefix_is_computed_once():
-    (tree,) = prefix_trees([[1, 2, 4], [1, 2, 3], [1, 2]])
-    assert tree.tokens == [1, 2, 3, 4]
-    assert tree.paths == {0: [0, 1, 3], 1: [0, 1, 2], 2: [0, 1]}
+    forest = prefix_trees([[1, 2, 4], [1, 2, 3], [1, 2]])
+    assert forest.tokens.tolist() == [1, 2, 3, 4]
+    assert forest.ends.tolist() == [4, 4, 3, 4]
+    assert forest.paths.tolist() == [0, 1, 3, 0, 1, 2, 0, 1]
 
 
 def test_an_unknown_name_lists_the_known_ones(cache):
