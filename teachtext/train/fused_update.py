@@ -22,9 +22,10 @@ def update(
     """
     rows, columns = weight.shape
     tensors = weight, state["exp_avg"], state["exp_avg_sq"], upstream.contiguous(), x.to(upstream.dtype).contiguous()
+    tile = TILE_ROWS, TILE_COLUMNS, TILE_BATCH
     tiles = triton.cdiv(columns, TILE_COLUMNS), triton.cdiv(rows, TILE_ROWS)
     with torch.cuda.device_of(weight):
-        _kernel[tiles](*tensors, terms, len(x), rows, columns, *betas, TILE_ROWS, TILE_COLUMNS, TILE_BATCH)
+        _kernel[tiles](*tensors, terms, len(x), rows, columns, *betas, *tile, enable_fp_fusion=True)
 
 
 @triton.jit(do_not_specialize=["batch"])
