@@ -190,7 +190,7 @@ def compare_busy(contest, clip, count):
 def has_square_pixels(path):
     """decord ignores the shape of pixels, so on other videos the two sides do not see the same picture."""
     with av.open(str(path)) as container:
-        return container.streams.video[0].sample_aspect_ratio in (None, 1)
+        return float(container.streams.video[0].sample_aspect_ratio or 1) == 1
 
 
 def link_videos(source, folder, count):
