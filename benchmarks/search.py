@@ -146,7 +146,8 @@ def large_index(workspace, material, shape, frames):
     began = time.process_time()
     seconds, found = zip(*(timed(partial(search, query)) for query in queries), strict=True)
     cpu_seconds = (time.process_time() - began) / len(queries)
-    shared = [{own["key"] for own in ours} & {own["key"] for own in theirs} for ours, theirs in zip(found, expected)]
+    pairs = zip(found, expected, strict=True)
+    shared = [{own["key"] for own in ours} & {own["key"] for own in theirs} for ours, theirs in pairs]
     recall = sum(map(len, shared)) / sum(map(len, expected))
     record(f"{work}: all queries", share_of_exact_top_10=recall, slowest=max(seconds), mean_cpu_seconds=cpu_seconds)
     product = product_seconds(len(videos) * each, material.clips.shape[2])

@@ -24,7 +24,7 @@ Embedding = tuple[Tensor, ...]
 
 def inner_products(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right.T`. On AMD processors torch uses one core if a side is a single vector, but all for a batch."""
-    if left.is_cuda or (len(left) == 1) == (len(right) == 1):
+    if left.is_cuda or (len(left) == 1) == (len(right) == 1) or max(len(left), len(right)) < ROWS_PER_BLOCK:
         return left @ right.T
     if len(left) == 1:
         return inner_products(right, left).T

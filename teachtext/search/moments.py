@@ -52,7 +52,7 @@ def find_moments(scenes: Scenes, scores: np.ndarray, windows: Windows, typical: 
         return []
     if scenes.spans[-1, 1] <= WHOLE_SECONDS:
         return [Moment(0.0, float(scenes.spans[-1, 1]), float(scenes.times[scores.argmax()]), 0.0)]
-    firsts, ends = scenes.times.searchsorted(windows.spans + [-1e-6, 1e-6]).T
+    firsts, ends = scenes.times.searchsorted(windows.spans + np.array([-1e-6, 1e-6])).T
     lent = np.where(ends > firsts, windows.scores, -np.inf)
     typical, top = min(typical, float(np.median(scores))), max(scores.max(), lent.max(initial=-np.inf))
     least = typical + ANOTHER_MOMENT * (top - typical)

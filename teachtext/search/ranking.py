@@ -39,6 +39,7 @@ class Ranking(ABC):
     text: Embedding | None
     qb_norm: bool
     windows: bool
+    _known: dict[tuple[int, str], tuple[Tensor, Tensor]] = field(default_factory=dict, init=False)
 
     def best(self, count: int, keys: Collection[str] | None) -> list[str]:
         """The keys of the best videos, among `keys` if given, in no order."""
@@ -52,7 +53,7 @@ class Ranking(ABC):
         """Of those videos that the model can score."""
         columns = self.searcher.columns
         videos = np.array(sorted(columns.live[key] for key in keys if key in columns.live), np.int64)
-        scores = self._corrected(self._plain_at(videos), videos).tolist()
+        scores = self._corrected(self._plain(videos), videos).tolist()
         return {
             columns.keys[video]: max([score, *(float(parts.max()) for parts in self._parts(video).values())])
             for video, score in zip(videos.tolist(), scores, strict=True)
@@ -62,19 +63,19 @@ class Ranking(ABC):
         columns = self.searcher.columns
         video = columns.live[key]
         segment, position = columns.locate(video)
-        plain, score, window = float(self._plain(video, "whole")), float(self._scores(video, "whole")), None
+        plain, score = map(float, self._scores(video, "whole"))
         if embedding := segment.moments(position):
             moments = tuple(part.to(columns.owners.device).float() for part in embedding)
             scores = self.scorer(moments)[0] + (score - plain)
         else:
-            scores = self._scores(video, "scene")
-        windows = Windows()
+            scores = self._scores(video, "scene")[1]
+        windows, window = Windows(), None
         for kind, parts in self._parts(video).items():
             spans, part = segment.spans(kind, position), int(parts.argmax())
             if kind == "window":
                 windows = Windows(spans, parts.cpu().numpy())
             if parts[part] > score:
-                plain, score = float(self._plain(video, kind)[part]), float(parts[part])
+                plain, score = float(self._scores(video, kind)[0][part]), float(parts[part])
                 window = spans[part].round(3).tolist()
         typical = float(self._sample_scores[1].median())
         return Match(
@@ -102,12 +103,8 @@ class Ranking(ABC):
         """There are at least `count` videos to choose from."""
 
     @abstractmethod
-    def _plain(self, video: int, kind: str) -> Tensor:
-        """The plain scores of a video's columns of one kind."""
-
-    @abstractmethod
-    def _plain_at(self, columns: np.ndarray) -> Tensor:
-        """The plain scores of any columns, which are in rising order."""
+    def _plain(self, columns: slice | np.ndarray) -> Tensor:
+        """The plain scores of a stretch of one block, or of any columns in rising order."""
 
     @abstractmethod
     def _plain_sample(self) -> Tensor:
@@ -132,13 +129,18 @@ class Ranking(ABC):
         scores = plain - self.searcher.columns.offsets[columns] if self._lowers_hubs else plain
         return scores - self.searcher.penalties[columns] if self.text else scores
 
-    def _scores(self, video: int, kind: str) -> Tensor:
-        return self._corrected(self._plain(video, kind), self.searcher.columns.of(video, kind))
+    def _scores(self, video: int, kind: str) -> tuple[Tensor, Tensor]:
+        """Of a video's columns of one kind: plain, and corrected."""
+        if (video, kind) not in self._known:
+            columns = self.searcher.columns.of(video, kind)
+            plain = self._plain(columns)
+            self._known[video, kind] = plain, self._corrected(plain, columns)
+        return self._known[video, kind]
 
     def _parts(self, video: int) -> dict[str, Tensor]:
         """The scores of a long video's windows and scenes, if they count."""
         columns = {kind: self.searcher.columns.of(video, kind) for kind in ("window", "scene") if self.windows}
-        return {kind: self._scores(video, kind) for kind, own in columns.items() if own.stop > own.start}
+        return {kind: self._scores(video, kind)[1] for kind, own in columns.items() if own.stop > own.start}
 
 
 @dataclass
@@ -157,14 +159,11 @@ class ExactRanking(Ranking):
         positions = torch.tensor(among, device=best.device)
         return positions[best[positions].topk(count).indices].tolist()
 
-    def _plain(self, video: int, kind: str) -> Tensor:
-        return self.plain[self.searcher.columns.of(video, kind)]
-
-    def _plain_at(self, columns: np.ndarray) -> Tensor:
+    def _plain(self, columns: slice | np.ndarray) -> Tensor:
         return self.plain[columns]
 
     def _plain_sample(self) -> Tensor:
-        return self.plain[self.searcher.sample]
+        return self._plain(self.searcher.sample)
 
     def _finds_hub(self, hubs: Hubness) -> bool:
         return bool(hubs.applies(self.plain[None, : len(hubs.offsets)]))
@@ -174,18 +173,12 @@ class ExactRanking(Ranking):
 class ShortlistedRanking(Ranking):
     """Scores only the columns that it is asked about, and those that the searcher's shortlist proposes."""
 
-    _known: dict[tuple[int, str], Tensor] = field(default_factory=dict)
-
     def _best(self, count: int, among: list[int] | None) -> list[int]:
         return self._search(count, among, "scene" if self.windows else "whole", corrected=True)
 
-    def _plain(self, video: int, kind: str) -> Tensor:
-        if (video, kind) not in self._known:
-            columns = self.searcher.columns
-            self._known[video, kind] = columns.scores_in(self.scorer, columns.of(video, kind))
-        return self._known[video, kind]
-
-    def _plain_at(self, columns: np.ndarray) -> Tensor:
+    def _plain(self, columns: slice | np.ndarray) -> Tensor:
+        if isinstance(columns, slice):
+            return self.searcher.columns.scores_in(self.scorer, columns)
         return self.searcher.columns.scores_at(self.scorer, columns)
 
     def _plain_sample(self) -> Tensor:
@@ -194,19 +187,19 @@ class ShortlistedRanking(Ranking):
     def _finds_hub(self, hubs: Hubness) -> bool:
         kinds = ("whole", "window") if self.windows else ("whole",)
         (video,) = self._search(1, None, kinds[-1], corrected=False)
-        best = torch.cat([self._plain(video, kind) for kind in kinds]).max()
-        return bool(self._plain_at(hubs.best_at.unique().cpu().numpy()).max() > best - ROUNDING)
+        best = torch.cat([self._scores(video, kind)[0] for kind in kinds]).max()
+        return bool(self._plain(hubs.best_at.unique().cpu().numpy()).max() > best - ROUNDING)
 
     def _search(self, count: int, among: list[int] | None, last_kind: str, corrected: bool) -> list[int]:
         """The best videos by their columns of the kinds up to `last_kind`."""
-        columns, shortlist = self.searcher.columns, self.searcher.shortlist
+        shortlist = self.searcher.shortlist
         assert shortlist
         assert self.text
 
         def scores(own: slice | np.ndarray) -> np.ndarray:
-            plain = columns.scores_in(self.scorer, own) if isinstance(own, slice) else self._plain_at(own)
+            plain = self._plain(own)
             return (self._corrected(plain, own) if corrected else plain).cpu().numpy()
 
         vector = self.searcher.retriever.model.text_vectors(self.text)[0].cpu().numpy()
         query = np.append(vector, -np.array([corrected and self._lowers_hubs, corrected], np.float32))
-        return shortlist.best(query, scores, count, among, columns.end_of(last_kind))
+        return shortlist.best(query, scores, count, among, self.searcher.columns.end_of(last_kind))

@@ -104,7 +104,8 @@ class Shelf:
         """Open the library and load its models, so that the first search is quick."""
         library = self.open_library()
         library.videos = self.videos
-        for run in reversed([*self.chosen] or [next(library.runs(), None)]):
+        runs: Sequence[str | None] = self.chosen or [next(library.runs(), None)]
+        for run in reversed(runs):
             library.search(run, ["ready"], Options(top=1))
         self._sources, self._library = library.sources(), library
 
