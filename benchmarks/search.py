@@ -183,7 +183,7 @@ def many_runs(workspace, material):
 
 @click.command(help=__doc__)
 @click.argument("shape", type=click.Choice([*FRAMES_OF, "runs"]), default="clips")
-@click.option("--frames", default=500_000)
+@click.option("--frames", default=250_000)
 @click.option("--dataset", help="A dataset with an aligned expert and captions. Default: synthetic clips.")
 def main(shape, frames, dataset):
     material = real(dataset) if dataset else synthetic()

@@ -37,10 +37,8 @@ def cached_rows(
     for stored in (sentences, generic_sentences()):
         with suppress(StorageError, KeyError):
             tensors, _ = load_tensors(_path(cache, spec, stored), remedy="")
-            known = dict(
-                zip(stored, np.split(tensors["values"].numpy(), tensors["lengths"].numpy().cumsum()), strict=False)
-            )
-            return [known[sentence] for sentence in sentences]
+            known = dict(zip(stored, tensors["values"].split(tensors["lengths"].tolist()), strict=True))
+            return [known[sentence].numpy() for sentence in sentences]
     log.info("Encoding %d generic sentences, which calibrate scores. The cache keeps them.", len(sentences))
     rows: list[np.ndarray] = []
     with progress_bar("getting ready to search, once", len(sentences), "sentence") as bar:

@@ -16,7 +16,6 @@ from teachtext.models.shared_frames import frame_products
 
 FRAME_VECTORS = 8  # For an aligned expert whose spec names no number of frames.
 FRAME_SHARPNESS = 50.0
-LIKE_THE_MEAN = 0.85  # The cosine from which a video's mean can stand in for one of its frames.
 
 
 class WeightedFrames(Model):
@@ -76,14 +75,12 @@ class WeightedFrames(Model):
         return torch.cat([normalize(video[2 * pair].sum(dim=1)) for pair in range(self.pairs)], dim=1) / self.pairs
 
     def peak_vectors(self, video: Embedding) -> tuple[Tensor, Tensor]:
-        """A pair's score is at most the best of <t, v + f_k> / 2, so each frame that is unlike v gives a vector."""
-        means = self.video_vectors(video)
-        vectors, owners, start = [means], [torch.arange(len(means), device=means.device)], 0
+        """One for each frame, since a pair's score is at most the best of <t, v + f_k> / 2. Other pairs give v."""
+        means, vectors, owners, start = self.video_vectors(video), [], [], 0
         for pair in range(self.pairs):
             frames, shares = video[2 * pair], video[2 * pair + 1]
             own = slice(start, start + frames.shape[2])
-            cosines = (frames * means[:, None, own]).sum(dim=2) * self.pairs
-            owner, frame = ((shares > 0) & (cosines < LIKE_THE_MEAN)).nonzero().T
+            owner, frame = (shares > 0).nonzero().T
             peaks = means[owner]
             peaks[:, own] = (peaks[:, own] + frames[owner, frame] / self.pairs) / 2
             vectors.append(peaks)

@@ -187,7 +187,7 @@ class ShortlistedRanking(Ranking):
     def _finds_hub(self, hubs: Hubness) -> bool:
         kinds = ("whole", "window") if self.windows else ("whole",)
         (video,) = self._search(1, None, kinds[-1], corrected=False)
-        best = torch.cat([self._scores(video, kind)[0] for kind in kinds]).max()
+        best = torch.cat([self._plain(self.searcher.columns.of(video, kind)) for kind in kinds]).max()
         return bool(self._plain(hubs.best_at.unique().cpu().numpy()).max() > best - ROUNDING)
 
     def _search(self, count: int, among: list[int] | None, last_kind: str, corrected: bool) -> list[int]:

@@ -4,6 +4,7 @@ Its codes give an estimate for every column. Columns are scored exactly from the
 how far off this query's estimates are, until it is unlikely that one of the rest belongs among the results.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -19,10 +20,10 @@ from teachtext.search.shards import Shard
 
 EXACT_BYTES = 512 << 20  # An index up to this size is scored whole.
 MOST_WIDTH = 4096  # The time to train codes grows with its cube.
-LISTED, FIRST_SCORED = 4096, 128
+LISTED, FIRST_SCORED = 8192, 128
 MISSED = 0.002  # The share of the results that a search expects to have missed when it stops.
 UNLISTED = 4  # What lies below a list counts as this many lists of its last estimate.
-MOST_LISTED = 1 / 2  # With more than this share of the columns, it is quicker to score them all in order.
+MOST_LISTED = 1 / 2  # With more than this share of the codes, it is quicker to score every column in order.
 
 Scores = Callable[[slice | np.ndarray], np.ndarray]  # The exact scores of some columns, which are in rising order.
 
@@ -48,6 +49,14 @@ class Leaders(NamedTuple):
         order = np.argsort(-scores)
         best = order[np.sort(np.unique(videos[order], return_index=True)[1])[:count]]
         return Leaders(videos[best], scores[best])
+
+
+class Listed(NamedTuple):
+    """Columns and their estimates, highest first. `is_all` if no other column counts."""
+
+    columns: np.ndarray
+    estimates: np.ndarray
+    is_all: bool
 
 
 class Shortlist:
@@ -77,9 +86,8 @@ class Shortlist:
 
         leaders = with_blocks(Leaders(np.empty(0, np.int64), np.empty(0, np.float32)), self._uncoded)
         length = max(LISTED, 16 * count)
-        while length <= max(LISTED, MOST_LISTED * len(self._owners)):
-            columns, estimates = self._highest(query, length, masks)
-            leaders, is_sure = self._follow(columns, estimates, len(columns) < length, scores, leaders, count)
+        while length <= max(LISTED, MOST_LISTED * sum(len(columns) for _, columns in self._codes)):
+            leaders, is_sure = self._follow(self._highest(query, length, masks), scores, leaders, count)
             if is_sure:
                 return leaders.videos.tolist()
             length *= 8
@@ -93,26 +101,27 @@ class Shortlist:
         allowed[end:] = False
         return [np.packbits(allowed[columns], bitorder="little") for _, columns in self._codes]
 
-    def _highest(self, query: np.ndarray, length: int, masks: list[np.ndarray | None]) -> tuple[np.ndarray, np.ndarray]:
-        """The columns of the codes with the highest estimates, and those estimates, highest first."""
+    def _highest(self, query: np.ndarray, length: int, masks: list[np.ndarray | None]) -> Listed:
+        """Up to `length` codes with the highest estimates."""
+        each = math.ceil(length / len(self._codes))
 
         def scan(shard: int) -> tuple[np.ndarray, np.ndarray]:
             codes, columns = self._codes[shard]
-            positions, estimates = codes.highest(query, length, masks[shard])
+            positions, estimates = codes.highest(query, each, masks[shard])
             return columns[positions], estimates
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # faiss gives a query one thread.
-            columns, estimates = map(np.concatenate, zip(*pool.map(scan, range(len(self._codes))), strict=True))
-        order = np.argsort(-estimates, kind="stable")[:length]
-        return columns[order], estimates[order]
-
-    def _follow(
-        self, columns: np.ndarray, estimates: np.ndarray, is_all: bool, scores: Scores, leaders: Leaders, count: int
-    ) -> tuple[Leaders, bool]:
-        """Score down a list. Also says whether it was long enough, as it is if it `is_all` that counts."""
+            found = list(pool.map(scan, range(len(self._codes))))
+        floor = max((estimates[-1] for _, estimates in found if len(estimates) == each), default=-math.inf)
+        columns, estimates = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(-estimates)[: np.count_nonzero(estimates >= floor)]
         # A column may have several codes, of which the highest stands for it.
-        firsts = np.sort(np.unique(columns, return_index=True)[1])
-        columns, estimates = columns[firsts].astype(np.int64), estimates[firsts]
+        firsts = order[np.sort(np.unique(columns[order], return_index=True)[1])]
+        return Listed(columns[firsts].astype(np.int64), estimates[firsts], floor == -math.inf)
+
+    def _follow(self, listed: Listed, scores: Scores, leaders: Leaders, count: int) -> tuple[Leaders, bool]:
+        """Score down a list. Also says whether it was long enough."""
+        columns, estimates, is_all = listed
         videos, errors = self._owners[columns], np.full(len(columns), np.nan)
         waiting, step = np.arange(len(columns)), FIRST_SCORED
         while len(waiting):

@@ -1,6 +1,5 @@
 """A large index answers as exact search does. Here "large" is a few hundred videos."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -160,7 +159,7 @@ def test_shared_frames_act_as_the_tensor_that_they_stand_for():
     assert own.index_select(0, torch.tensor([8, 1])).equal(frames[[8, 1]])
 
 
-def test_no_score_is_much_above_that_of_a_peak_vector(workspace, world):
+def test_no_score_is_above_that_of_a_peak_vector(workspace, world):
     world.put("needle.mp4", world.frames([2, 2, 2, 2, 2, 2, 2, 7]))
     searcher = workspace._library("d", "auto", None).searcher(None)
     model, text, videos = searcher.retriever.model, searcher.retriever.encode_text(VOCABULARY), searcher.sampled
@@ -168,4 +167,4 @@ def test_no_score_is_much_above_that_of_a_peak_vector(workspace, world):
     vectors, owners = model.peak_vectors(videos)
     products, scores = model.text_vectors(text) @ vectors.T, model.score(text, videos)
     peaks = torch.stack([products[:, owners == video].amax(dim=1) for video in range(len(videos[0]))], dim=1)
-    assert np.quantile(scores - peaks, 0.99) < 0.03 < (scores - text[0] @ model.video_vectors(videos).T).median()
+    assert (scores - peaks).max() < 1e-5 < (scores - text[0] @ model.video_vectors(videos).T).median()
