@@ -42,7 +42,7 @@ def find_scenes(
     """The (T,) position of each scene's frame, and the scenes' (T, 2) starts and ends, which tile the video."""
     look = partial(read_thumbnails, path, timeline, threads=threads, tick=tick)
     seen, times = look_at_probes(timeline, look), timeline.times
-    probes = np.array(sorted(seen))
+    probes = sorted(seen)
     firsts, is_cut = _first_probes(times[probes], [seen[position] for position in probes])
 
     gaps = [(probes[first - 1], probes[first]) for first in firsts[1:]]
@@ -50,7 +50,7 @@ def find_scenes(
     starts = [cuts.get(gap, (sum(gap) + 1) // 2) for gap in gaps]
 
     edges = np.array([0.0, *times[starts], timeline.duration])
-    scenes = zip(np.split(probes, firsts[1:]), (edges[:-1] + edges[1:]) / 2, strict=True)
+    scenes = zip(np.split(np.array(probes), firsts[1:]), (edges[:-1] + edges[1:]) / 2, strict=True)
     picked = np.array([_frame_for(timeline, inside, middle, seen) for inside, middle in scenes])
     kept = np.flatnonzero(np.diff(edges) >= SHORTEST_SECONDS)
     edges = np.array([0.0, *edges[kept[1:]], timeline.duration])

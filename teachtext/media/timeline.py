@@ -185,7 +185,7 @@ def _timeline(container: InputContainer, stream: VideoStream, listed: array) -> 
 
 def _is_broadcast(container: InputContainer) -> bool:
     """Whether the format lets its clock jump. Its duration is then FFmpeg's guess, from the first and last stamps."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
 def _check_duration(seconds: float) -> None:
