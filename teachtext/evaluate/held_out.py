@@ -36,13 +36,13 @@ def bank_does_harm(model: Model, bank: Bank, validation: Examples, memory: Memor
     return clearly_better(plain, corrected, validation.queries.clip_of)
 
 
-def clearly_better(ours: Tensor, theirs: Tensor, clip_of: Tensor) -> bool:
-    """Whether our reciprocal ranks beat theirs by two standard errors. Captions of one clip count as one sample."""
+def clearly_better(ours: Tensor, theirs: Tensor, clip_of: Tensor, errors: float = STANDARD_ERRORS) -> bool:
+    """Whether our reciprocal ranks beat theirs by so many standard errors. Captions of one clip count as one sample."""
     counts = clip_of.bincount()
     if len(counts) < SMALLEST_GALLERY:  # Too few to estimate the error from.
         return False
     gains = ours.new_zeros(len(counts)).index_add(0, clip_of, 1 / ours - 1 / theirs) / counts
-    return bool(gains.mean() > STANDARD_ERRORS * gains.std() / len(gains) ** 0.5)
+    return bool(gains.mean() > errors * gains.std() / len(gains) ** 0.5)
 
 
 def qb_norm_bank(model: Model, training: Examples, validation: Examples | None, memory: Memory) -> Bank | None:

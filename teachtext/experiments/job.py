@@ -36,7 +36,7 @@ from teachtext.retriever import Retriever
 from teachtext.store.cache import Cache
 from teachtext.train import loop
 from teachtext.train.denoise import denoise
-from teachtext.train.folds import FEW_CAPTIONS, beats_start
+from teachtext.train.folds import are_few, beats_start
 from teachtext.train.resume import load_state, save_state
 from teachtext.train.step import Step
 
@@ -122,9 +122,9 @@ class TrainingJob:
 
     def _must_beat_start(self, step: Step) -> bool:
         """A few captions can teach more wrong than right, and a few validation videos do not show it."""
-        training, few = step.config.training, len(step.examples.queries.text_of) < FEW_CAPTIONS
+        training = step.config.training
         chooses = training.keep_best and not training.train_on_val
-        return few and chooses and step.model.starts_as_search and not self.start
+        return are_few(step.examples) and chooses and step.model.starts_as_search and not self.start
 
     def _initialise(self, model: Model, examples: Examples, memory: Memory) -> None:
         """Another run's weights come with its statistics of the data, and compete with the epochs."""

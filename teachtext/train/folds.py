@@ -19,7 +19,12 @@ from teachtext.train.resume import Progress
 from teachtext.train.step import Step
 
 FOLDS = 3
-FEW_CAPTIONS = 2000  # With more, training is trusted without a check.
+FEW_CAPTIONS, FEW_CLIPS = 2000, 200  # With as many of both, training is trusted without a check.
+STANDARD_ERRORS = 3.0  # The folds share training clips, so their errors are larger than they seem.
+
+
+def are_few(examples: Examples) -> bool:
+    return len(examples.queries.text_of) < FEW_CAPTIONS or len(examples.gallery.clips) < FEW_CLIPS
 
 
 def beats_start(
@@ -43,7 +48,9 @@ def beats_start(
             ranks.append(corrected_ranks(model, held_out, bank_of(model, trial.examples), memory))
         clip_of.append(held_out.queries.clip_of + clips)
         clips += len(held_out.gallery.clips)
-    return bool(trials) and clearly_better(torch.cat(trained), torch.cat(untrained), torch.cat(clip_of))
+    if not trials:
+        return False
+    return clearly_better(torch.cat(trained), torch.cat(untrained), torch.cat(clip_of), STANDARD_ERRORS)
 
 
 def _folds(step: Step, start: Model, epochs: int, memory: Memory) -> Iterator[tuple[Step, Examples]]:
