@@ -43,10 +43,10 @@ def cost_of(retriever: Retriever) -> Cost | None:
 
 
 def _measured(retriever: Retriever) -> Cost:
-    """The fastest time is the one that neither loaded the encoders nor waited for another process."""
+    """The fastest time, since the first query loads the encoders. On a busy machine, CPU time omits the waits."""
     seconds = []
     for _ in range(REPEATS):
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         retriever.encode_text(QUERY)[0].cpu()  # The copy waits for a GPU.
-        seconds.append(time.perf_counter() - start)
+        seconds.append(min(time.perf_counter() - start, time.process_time() - cpu_start))
     return Cost(1000 * min(seconds), retriever.weight_bytes() / 1e6)
