@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from benchmarks.timing import record, report, timed
+from benchmarks.timing import median_seconds, record, report, timed
 from teachtext import Workspace
 from teachtext.base.checkpoints import Checkpoint
 from teachtext.base.devices import choose_device
@@ -34,7 +34,7 @@ from teachtext.web.server import Site
 
 FRAMES_OF = {"clips": 8, "hours": 720}  # A frame every 5 seconds.
 CLIPS, WIDTH, QUERIES, ADDED, RUNS = 700, 768, 100, 10, 300
-FRAMES_AT_ONCE = 50_000
+FRAMES_AT_ONCE, TARGET_FRAMES = 50_000, 5_000_000
 PRODUCT_FRAMES = 1_000_000  # The product's time for more is taken in proportion.
 CHECKPOINT = Checkpoint(location="synthetic", revision=text_key("synthetic"))
 # Word vectors stand in for the text tower, so that the time is the search's own. The word wN is the query N.
@@ -78,7 +78,10 @@ def real(name):
     frames, shares = embed_videos(retriever.model, loader.experts(clips), loader.memory)[:2]
     captions = [clip.captions[0] for clip in clips[-QUERIES:]]
     queries = embed_texts(retriever.model, loader.texts(captions), loader.memory)[0]
-    return Material(frames[shares[:, 7] > 0, :8], queries, retriever.encode_generic(generic_sentences())[0])
+    eight = torch.arange(8) * (shares > 0).sum(dim=1, keepdim=True) // 8
+    return Material(
+        frames[torch.arange(len(frames))[:, None], eight], queries, retriever.encode_generic(generic_sentences())[0]
+    )
 
 
 def blends(clips, count):
@@ -116,13 +119,22 @@ def prepare(workspace, material, name, videos, captions=()):
 
 
 def product_seconds(frames, width):
-    """One float32 product with every frame, and its top 10: the faster of torch's and, on a CPU, NumPy's."""
+    """One float32 product with every frame, and its maximum: the faster of torch's and, on a CPU, NumPy's."""
     device, count = choose_device(), min(frames, PRODUCT_FRAMES)
     matrix, vector = torch.full((count, width), 0.5, device=device), torch.ones(width, device=device)
     sides = [lambda: torch.mv(matrix, vector).max().item()]
     if device.type == "cpu":
         sides.append(lambda: (matrix.numpy() @ vector.numpy()).max())
-    return min(statistics.median(timed(side)[0] for _ in range(7)) for side in sides) * frames / count
+    return min(median_seconds(side, 7) for side in sides) * frames / count
+
+
+def scan_seconds(workspace):
+    """A thread's share of one scan of the codes, which is the part of a query that grows with the index."""
+    searcher = workspace._library("many", "auto", None).searcher(None)
+    if not searcher.shortlist:
+        return None
+    scans = [partial(shard.codes.highest, shard.codes.mean.numpy(), 10, None) for shard in searcher.shards()]
+    return sum(median_seconds(scan, 7) for scan in scans) / torch.get_num_threads()
 
 
 def large_index(workspace, material, shape, frames):
@@ -152,6 +164,12 @@ def large_index(workspace, material, shape, frames):
     record(f"{work}: all queries", share_of_exact_top_10=recall, slowest=max(seconds), mean_cpu_seconds=cpu_seconds)
     product = product_seconds(len(videos) * each, material.clips.shape[2])
     report(f"{work}: a warm query", "one exact product", product, statistics.median(seconds))
+    if len(videos) * each < TARGET_FRAMES and (scan := scan_seconds(workspace)):
+        growth = TARGET_FRAMES / (len(videos) * each)
+        ours = statistics.median(seconds) + (growth - 1) * scan
+        report(
+            f"{shape}: the same, extrapolated to {TARGET_FRAMES} frames", "one exact product", growth * product, ours
+        )
     if recall < 0.99:
         raise SystemExit("Search missed more than 1% of the exact results.")
 
@@ -173,7 +191,7 @@ def many_runs(workspace, material):
     client = Site(shelf, ["localhost"]).app.test_client()
 
     def seconds():
-        return statistics.median(timed(partial(client.get, f"/api/search?run=run&q={word}"))[0] for word in words)
+        return median_seconds(lambda: client.get("/api/search?run=run&q=w1").json["results"], QUERIES)
 
     with_one = seconds()
     for number in range(1, RUNS):
@@ -183,7 +201,7 @@ def many_runs(workspace, material):
 
 @click.command(help=__doc__)
 @click.argument("shape", type=click.Choice([*FRAMES_OF, "runs"]), default="clips")
-@click.option("--frames", default=250_000)
+@click.option("--frames", default=200_000)
 @click.option("--dataset", help="A dataset with an aligned expert and captions. Default: synthetic clips.")
 def main(shape, frames, dataset):
     material = real(dataset) if dataset else synthetic()
