@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from teachtext.base.files import KEY_BYTES, text_key
+from teachtext.base.files import KEY_BYTES
 
 BINARY_KEY = np.dtype(f"V{KEY_BYTES}")
+NO_KEY = "5a" * (KEY_BYTES - 1) + "00"  # Nothing is known to have this hash.
 
 
 def binary_keys(keys: Iterable[str]) -> np.ndarray:
     """Keys in hexadecimal as an array. One of another length, such as an unread video's "", matches no real one."""
-    digits = "".join([key if len(key) == 2 * KEY_BYTES else text_key(f"not a key: {key}") for key in keys])
+    digits = "".join([key if len(key) == 2 * KEY_BYTES else NO_KEY for key in keys])
     return np.frombuffer(bytes.fromhex(digits), BINARY_KEY)
 
 

@@ -13,6 +13,7 @@ VIDEOS = (
 )
 PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".avif", ".bmp", ".tif", ".tiff")
 AUDIO = (".mp3", ".m4a", ".m4b", ".aac", ".wav", ".flac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff", ".mka")
+LONGEST_EXTENSION = max(map(len, VIDEOS + PHOTOS + AUDIO))
 
 
 def kind_of(name: str) -> Kind:
@@ -24,5 +25,7 @@ def kind_of(name: str) -> Kind:
 
 
 def count_kinds(names: Iterable[str]) -> dict[str, int]:
-    kinds = Counter(map(kind_of, names))
+    kinds = Counter[Kind]()
+    for ending, count in Counter([name[-LONGEST_EXTENSION:] for name in names]).items():
+        kinds[kind_of(ending)] += count
     return {"videos": kinds["video"], "photos": kinds["photo"], "audio": kinds["audio"]}

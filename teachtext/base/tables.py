@@ -1,12 +1,14 @@
 """Immutable tables that read like lists of rows, and are held as Arrow columns or in a Parquet file."""
 
 import hashlib
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from itertools import batched
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import IO, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +28,11 @@ Reader = Callable[[list[str]], Iterable[pa.RecordBatch]]  # From the names of co
 
 def encoded(texts: Iterable[str]) -> pa.Array:
     """A column of TEXT."""
-    return pa.array([text.encode("utf-8", "surrogatepass") for text in texts], TEXT)
+    listed = list(texts)
+    try:
+        return pa.array(listed, TEXT)
+    except UnicodeEncodeError:
+        return pa.array([text.encode("utf-8", "surrogatepass") for text in listed], TEXT)
 
 
 def decoded(column: pa.Array) -> list[str]:
@@ -80,15 +86,16 @@ class Table(Sequence[Row], Generic[Row]):
 
     @classmethod
     def packed(cls, rows: Iterable[Row]) -> Self:
-        """A table that holds its rows compressed."""
-        sink = pa.BufferOutputStream()
-        length = cls._write(sink, map(cls._batch, batched(rows, ROWS_PER_BATCH)))
-        return cls(partial(_read_parquet, sink.getvalue(), ""), length)
+        """A table that keeps its rows in a temporary file, for as long as anything can read them."""
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        read = partial(_read_parquet, file, "")
+        weakref.finalize(read, file.close)
+        return cls(read, cls._write(file, map(cls._batch, batched(rows, ROWS_PER_BATCH))))
 
     @classmethod
     def open(cls, path: Path, remedy: str) -> Self:
         """A table that reads its file each time. `remedy` says what to do if that is damaged."""
-        with _watching_for_damage(path, remedy), pq.ParquetFile(pa.OSFile(bytes(path))) as file:
+        with _watching_for_damage(path, remedy), pa.OSFile(bytes(path)) as data, pq.ParquetFile(data) as file:
             if not file.schema_arrow.equals(cls.schema):
                 raise StorageError(f"{path} is damaged (it has other columns). {remedy}")
             table = cls(partial(_read_parquet, path, remedy), file.metadata.num_rows)
@@ -97,7 +104,7 @@ class Table(Sequence[Row], Generic[Row]):
 
     def save(self, path: Path, remedy: str = "") -> None:
         """Write the table, which from then on reads that file and lets go of what it was made from."""
-        with staged(path) as temporary, pa.OSFile(bytes(temporary), "w") as sink:
+        with staged(path) as temporary, temporary.open("wb") as sink:
             self._write(sink, self.batches())
         self._read, self.path = partial(_read_parquet, path, remedy), path
 
@@ -202,7 +209,7 @@ class Table(Sequence[Row], Generic[Row]):
         return map(self.row._make, zip(*map(values, self.row._fields), strict=True))
 
     @classmethod
-    def _write(cls, sink: pa.NativeFile, batches: Iterable[pa.RecordBatch]) -> int:
+    def _write(cls, sink: IO[bytes], batches: Iterable[pa.RecordBatch]) -> int:
         length = 0
         with pq.ParquetWriter(
             sink,
@@ -218,10 +225,10 @@ class Table(Sequence[Row], Generic[Row]):
         return length
 
 
-def _read_parquet(source: Path | pa.Buffer, remedy: str, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _read_parquet(source: Path | IO[bytes], remedy: str, names: list[str]) -> Iterator[pa.RecordBatch]:
     with _watching_for_damage(source, remedy):
-        opened = pa.OSFile(bytes(source)) if isinstance(source, Path) else pa.BufferReader(source)
-        with opened, pq.ParquetFile(opened, page_checksum_verification=True) as file:
+        opened = pa.OSFile(bytes(source)) if isinstance(source, Path) else nullcontext(source)
+        with opened as data, pq.ParquetFile(data, page_checksum_verification=True, pre_buffer=False) as file:
             for group in range(file.num_row_groups):
                 yield from file.read_row_group(group, names, use_threads=False).to_batches()
 

@@ -88,6 +88,7 @@ def assemble(
     del mentions  # For a million videos, each of these lists takes over 100 MB.
     were = predecessors(before, {claim.video: keys[claim.video] for claim in claims}, found) if before else {}
     splits, origins = assign_splits(claims, keys, {video: was.split for video, was in were.items()}, stated_as)
+    del claims
     captions = _captions(table, found)
     dataset = Dataset(
         name=name,

@@ -1,5 +1,6 @@
 """A dataset: videos, captions and splits, as one immutable value."""
 
+import binascii
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from teachtext.base.files import KEY_BYTES, binary_text_key, digest
-from teachtext.base.keys import binary_keys
-from teachtext.base.tables import TEXT, Table, decoded
+from teachtext.base.keys import BINARY_KEY, NO_KEY
+from teachtext.base.tables import TEXT, Table, decoded, fixed_bytes
 
 SPLITS = ("train", "val", "test")
 ALL = "all"  # In place of a split: every captioned video.
@@ -58,7 +60,11 @@ class VideoTable(Table[Video]):
     repetitive = ("split",)
 
     def binary_keys(self) -> np.ndarray:
-        return np.concatenate([binary_keys([]), *(binary_keys(decoded(part["key"])) for part in self.batches("key"))])
+        """As `binary_keys` gives them."""
+        keys = self.column("key")
+        is_whole = pc.equal(pc.binary_length(keys), 2 * KEY_BYTES)
+        digits = pc.if_else(is_whole, keys, NO_KEY.encode()).cast(pa.binary(2 * KEY_BYTES))
+        return np.frombuffer(binascii.unhexlify(fixed_bytes(digits)), BINARY_KEY)
 
     def split_counts(self) -> Counter[str]:
         splits, counts = self.column("split").value_counts().flatten()
