@@ -183,5 +183,6 @@ def read_source(
         return earlier
     asked.clear()
     if annotations:
-        return Reading(CaptionRows.of(benchmark_named(source["benchmark"]).rows(annotations)), state, asked)
+        rows = benchmark_named(source["benchmark"]).rows(annotations)
+        return Reading(CaptionRows.packed(rows), state, asked)
     return Reading(CaptionRows.joined([read_file(file, is_video) for file in files]), state, asked)

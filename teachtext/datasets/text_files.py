@@ -3,7 +3,9 @@
 import codecs
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from teachtext.base.errors import InputError
 from teachtext.base.files import check_input, explain_opening, read_input
@@ -38,13 +40,21 @@ class TextLines:
                 raise _not_text(path, file.tell() - len(error.object) + error.start) from error
 
     def start(self, characters: int) -> str:
-        with explain_opening(self._path), self._path.open(encoding=self._encoding) as file:
+        with self._opened() as file:
             return file.read(characters)
 
     def __iter__(self) -> Iterator[str]:
-        with explain_opening(self._path), self._path.open(encoding=self._encoding) as file:
+        with self._opened() as file:
             for line in file:
                 yield line if line.endswith("\n") else line + "\n"
+
+    @contextmanager
+    def _opened(self) -> Iterator[TextIO]:
+        try:
+            with explain_opening(self._path), self._path.open(encoding=self._encoding) as file:
+                yield file
+        except UnicodeDecodeError as error:
+            raise InputError(f"{self._path} changed while it was read. Run this again once it is complete.") from error
 
 
 def _encoding(start: bytes) -> str:
