@@ -61,12 +61,12 @@ def take_census(folder: Path, items: KeyIndex, every_segment: bool = False) -> C
 
 
 class _Places(NamedTuple):
-    """For each slot of `index`: its item's length, and its place among the items of all segments in a row.
+    """For each slot of `keys`: its item's length, and its place among the items of all segments in a row.
 
     `starts` has the first such place of each segment.
     """
 
-    index: KeyIndex
+    keys: KeyIndex
     lengths: np.ndarray
     places: np.ndarray
     starts: np.ndarray
@@ -86,7 +86,7 @@ class Feature:
 
     def lengths_of(self, keys: Iterable[str]) -> np.ndarray:
         """Each item's number of rows, or -1 if it is not stored."""
-        slots = self._places.index.find(binary_keys(keys))
+        slots = self._places.keys.find(binary_keys(keys))
         lengths = np.full(len(slots), -1)
         lengths[slots >= 0] = self._places.lengths[slots[slots >= 0]]
         return lengths
