@@ -43,7 +43,7 @@ class PlainCE(nn.Module):
 
         text = source.text_projection
         self.text_vlad = NetVLAD(source.text_pool.pools[0].vlad)
-        self.text = nn.ModuleList(map(linear, text.weight.split(width), text.bias.split(width)))
+        self.text = nn.ModuleList(map(linear, text.weight.split(width), text.bias.split(width), strict=False))
         self.text_gates = with_norm(unstacked(source.text_gate.linear, width))
         self.weights = linear(source.text_weights.weight, source.text_weights.bias)
         self.vlads = nn.ModuleList(NetVLAD(pool.vlad) if pool.vlad else None for pool in source.pools)

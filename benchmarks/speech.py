@@ -71,7 +71,7 @@ def compare(work, paths, scripts, expert, model):
     ours, (found,) = timed(lambda: encode_files(paths, [expert]))
     our_texts = [" ".join(rows.words or []) for rows in found]
     if scripts:
-        errors = [sum(map(word_errors, texts, scripts)) for texts in (our_texts, their_texts)]
+        errors = [sum(map(word_errors, texts, scripts, strict=False)) for texts in (our_texts, their_texts)]
         print(f"  wrong words of {len(words(' '.join(scripts)))}: teachtext {errors[0]}, faster-whisper {errors[1]}")
     report(work, "faster-whisper in int8", theirs, ours)
 

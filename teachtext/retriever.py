@@ -43,7 +43,7 @@ SENTENCES_AT_ONCE = 256
 BANK_CAPTIONS = 2048
 
 # Retrievers that are loaded at the same time share their encoders.
-_encoders: "WeakValueDictionary[tuple[str, torch.device], Any]" = WeakValueDictionary()
+_encoders: WeakValueDictionary[tuple[str, torch.device], Any] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)

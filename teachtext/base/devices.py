@@ -27,7 +27,7 @@ def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def choose_device(name: str = "auto") -> "torch.device":
+def choose_device(name: str = "auto") -> torch.device:
     """The named device; "auto" is a CUDA GPU if there is one that works, else the CPU."""
     import torch
 
@@ -44,7 +44,7 @@ def choose_device(name: str = "auto") -> "torch.device":
     return torch.device(name)
 
 
-def encoder_dtype(device: "torch.device", precision: str = "auto") -> "torch.dtype":
+def encoder_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """The type of a frozen encoder's matrix products; "auto" is the fastest that the hardware has natively.
 
     So is "int8", which is what an encoder gets here if it has no int8 form.
@@ -62,14 +62,14 @@ def encoder_dtype(device: "torch.device", precision: str = "auto") -> "torch.dty
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def int8_is_fastest(device: "torch.device") -> bool:
+def int8_is_fastest(device: torch.device) -> bool:
     """On x86, int8 has twice the rate of the best floats. With AMX or on Arm, floats may have a matrix unit."""
     import torch
 
     return device.type == "cpu" and torch.cpu._is_avx2_supported() and not torch.cpu._is_amx_tile_supported()
 
 
-def training_dtype(device: "torch.device") -> "torch.dtype":
+def training_dtype(device: torch.device) -> torch.dtype:
     """The type of a training step's matrix products: bfloat16 on a GPU that has it natively."""
     import torch
 
@@ -79,7 +79,7 @@ def training_dtype(device: "torch.device") -> "torch.dtype":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
 
 
-def announce_device(device: "torch.device", dtype: "torch.dtype | str | None" = None) -> None:
+def announce_device(device: torch.device, dtype: torch.dtype | str | None = None) -> None:
     """Log the device and the precision (by default float32), and why a GPU that is here goes unused.
 
     Call it wherever work starts: a process says the same thing only once, for its workers too.

@@ -13,7 +13,7 @@ import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, overload
 
 import msgspec
 
@@ -41,7 +41,6 @@ KEY_BYTES = 16
 KEY = "[0-9a-f]{32}"
 UNIQUE = "[0-9a-f]+-[0-9a-f]{8}"
 
-Record = TypeVar("Record")
 Migration = Callable[[dict[str, Any]], dict[str, Any]]  # From an older format to the present one.
 
 
@@ -128,7 +127,7 @@ def write_record(path: Path, kind: str, record: dict[str, Any], indent: int | No
 @overload
 def read_record(path: Path, kind: str) -> dict[str, Any]: ...
 @overload
-def read_record(
+def read_record[Record](
     path: Path, kind: str, shape: type[Record], remedy: str = ..., migrate: Migration | None = ...
 ) -> Record: ...
 def read_record(

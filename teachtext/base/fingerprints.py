@@ -48,7 +48,7 @@ class Fingerprints(NamedTuple):
         return cls(np.zeros(count, HEX_KEY), np.zeros((count, 3), np.int64))
 
     @classmethod
-    def joined(cls, parts: Sequence["Fingerprints"]) -> Self:
+    def joined(cls, parts: Sequence[Fingerprints]) -> Self:
         return cls(*map(np.concatenate, zip(cls.unknown(0), *parts, strict=True)))
 
     def at(self, position: int) -> Fingerprint | None:

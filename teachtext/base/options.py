@@ -7,13 +7,11 @@ from dataclasses import field, fields
 from functools import cache, reduce
 from operator import or_
 from types import NoneType
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from teachtext.base.errors import InputError
-
-Options = TypeVar("Options")
 
 
 def option(default: Any, help: str, **limits: float) -> Any:
@@ -52,14 +50,14 @@ def choices_of(kind: Any) -> tuple[str, ...]:
     return get_args(kind) if get_origin(kind) is Literal else ()
 
 
-def parse(cls: type[Options], values: Mapping[str, Any]) -> Options:
+def parse[Options](cls: type[Options], values: Mapping[str, Any]) -> Options:
     """Build a dataclass from a user's values. None means the default, and a name that it lacks is refused."""
     if unknown := values.keys() - settable(cls).keys():
         raise InputError(f"There is no option {min(unknown)!r}. The options are: {', '.join(settable(cls))}.")
     return pick(cls, values)
 
 
-def pick(cls: type[Options], values: Mapping[str, Any]) -> Options:
+def pick[Options](cls: type[Options], values: Mapping[str, Any]) -> Options:
     """Build a dataclass from those of the values that it has fields for."""
     types, taken = _type_hints(cls), {}
     for spec in fields(cls):  # type: ignore[arg-type]

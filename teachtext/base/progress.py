@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-observers: "list[Callable[[tqdm], None]]" = []  # Each gets every new bar, to show its count elsewhere too.
+observers: list[Callable[[tqdm], None]] = []  # Each gets every new bar, to show its count elsewhere too.
 
 
-def progress_bar(label: str, total: int, unit: str, done: int = 0) -> "tqdm":
+def progress_bar(label: str, total: int, unit: str, done: int = 0) -> tqdm:
     """A bar with the time left. In a log file it is redrawn twice a minute at most."""
     from tqdm import tqdm  # A tenth of the time of a command that draws no bar.
 

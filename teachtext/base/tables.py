@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from itertools import batched
 from pathlib import Path
-from typing import IO, Any, ClassVar, Generic, Self, TypeVar
+from typing import IO, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,6 @@ from teachtext.base.files import digest, staged
 TEXT = pa.large_binary()
 ROWS_PER_BATCH = 1 << 16
 
-Row = TypeVar("Row")
 Reader = Callable[[list[str]], Iterable[pa.RecordBatch]]  # From the names of columns to batches that have those.
 
 
@@ -52,7 +51,7 @@ def fixed_bytes(column: pa.Array) -> np.ndarray:
     return np.frombuffer(column.buffers()[1] or b"", f"V{size}", len(column), column.offset * size)
 
 
-class Table(Sequence[Row], Generic[Row]):
+class Table[Row](Sequence[Row]):
     """A subclass gives the `schema`, whose columns start with the fields of its `row`.
 
     Used as a list, a table makes all its rows once and keeps them. `stream`, `take` and `batches` hold only a batch.
@@ -239,7 +238,7 @@ def _watching_for_damage(path: object, remedy: str) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise StorageError(f"{path} is missing. {remedy}") from error
-    except (MemoryError, PermissionError):
+    except MemoryError, PermissionError:
         raise
     except (pa.ArrowException, OSError) as error:
         raise StorageError(f"{path} is damaged ({str(error).strip()}). {remedy}") from error

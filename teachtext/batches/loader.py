@@ -57,7 +57,7 @@ class Gallery:
     def take(self, index: Tensor) -> list[Padded]:
         return [expert.take(index) for expert in self.experts]
 
-    def select(self, index: Tensor) -> "Gallery":
+    def select(self, index: Tensor) -> Gallery:
         clips = [self.clips[position] for position in index.tolist()]
         return Gallery(clips, [expert.select(index) for expert in self.experts], self.present[index])
 

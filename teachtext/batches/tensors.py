@@ -94,7 +94,7 @@ class Ragged:
             return 256
         return min(1024, max(1, VALUES_PER_BATCH["cuda"] // (self.longest * max(self.values.shape[1], 1))))
 
-    def select(self, index: Tensor) -> "Ragged":
+    def select(self, index: Tensor) -> Ragged:
         """Some of the items, without a copy of their rows."""
         return Ragged(self.values, self.starts[index], self.lengths[index], index.device)
 

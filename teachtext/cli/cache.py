@@ -39,13 +39,13 @@ def _show_pruning(result: dict[str, Any]) -> str:
 
 
 @command(_show_verification, status=lambda result: 1 if result["damaged"] else 0)
-def verify(workspace: "Workspace") -> Any:
+def verify(workspace: Workspace) -> Any:
     """Check every segment against its checksums."""
     return workspace.cache_verify()
 
 
 @command(lambda result: f"Merged {result['merged']} small segments into {result['written']}.")
-def compact(workspace: "Workspace") -> Any:
+def compact(workspace: Workspace) -> Any:
     """Merge small segments into fewer files."""
     return workspace.cache_compact()
 
@@ -56,7 +56,7 @@ def compact(workspace: "Workspace") -> Any:
 @click.option(
     "--forget", multiple=True, metavar="DIR", help="A workspace that is gone, and needs its features no more."
 )
-def prune(workspace: "Workspace", **options: Any) -> Any:
+def prune(workspace: Workspace, **options: Any) -> Any:
     """List the features that no workspace of this cache uses."""
     return workspace.cache_prune(**options)
 

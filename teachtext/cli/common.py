@@ -142,7 +142,7 @@ class _Notes(logging.Handler):
         click.echo(printable(record.getMessage()), err=True)
 
 
-def _open(workspace: str | None, cache: str | None, plugins: list[str]) -> "Workspace":
+def _open(workspace: str | None, cache: str | None, plugins: list[str]) -> Workspace:
     from teachtext.workspace import Workspace
 
     logger = logging.getLogger("teachtext")

@@ -65,7 +65,7 @@ def show_export(result: dict[str, Any]) -> str:
 @click.option("--ids", metavar="FILE", help="The ids of the rows of one large array, one a line.")
 @click.option("--rate", type=float, help="Rows for each second of video, which gives each row its time.")
 @click.option("--pair", metavar="EXPERT", help="SOURCE has a vector for each caption, in the space of this expert.")
-def import_(workspace: "Workspace", dataset: str, source: str, **options: Any) -> Any:
+def import_(workspace: Workspace, dataset: str, source: str, **options: Any) -> Any:
     """Bring in features that were computed elsewhere.
 
     SOURCE is an HDF5, .npz, .npy, .pt, safetensors or pickle file, a folder with a file for each video, or a
@@ -84,7 +84,7 @@ def import_(workspace: "Workspace", dataset: str, source: str, **options: Any) -
 @click.option("--queries", metavar="FILE", help="Sentences for the text vectors, one a line. Default: the captions.")
 @click.option("--offline", is_flag=True, help="Put the Hub's text encoders in the bundle, so that it needs no network.")
 @device_option
-def export(workspace: "Workspace", name: str, queries: str | None, **options: Any) -> Any:
+def export(workspace: Workspace, name: str, queries: str | None, **options: Any) -> Any:
     """Write a run as a bundle with .npy vectors, a cached feature, or transcripts.
 
     A bundle searches on another machine, without the cache. A dataset's name gives the bundle of its zero-shot

@@ -43,7 +43,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 @click.option("--shard", metavar="I/N", help="Do part I of N, counting from 0, as one job of an array.")
 @compute_options
 @click.option("--precision", default="auto", show_default=True, help="auto, float32, float16, bfloat16 or int8.")
-def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
+def extract(workspace: Workspace, dataset: str, **options: Any) -> Any:
     """Encode a dataset's videos and captions into the cache.
 
     Only what the cache lacks is computed. A known dataset remembers its folders, excludes, captions and encoders.
@@ -57,7 +57,7 @@ def extract(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 @list_option("--experts", "Video encoders. Default, with nothing else named: siglip2.")
 @list_option("--text", "Text encoders.")
 @click.option("--refresh", is_flag=True, help="Move the named encoders to their latest revisions.")
-def download(workspace: "Workspace", dataset: str | None, **options: Any) -> Any:
+def download(workspace: Workspace, dataset: str | None, **options: Any) -> Any:
     """Fetch and pin weights, so that later commands work offline.
 
     With DATASET, this also fetches the revisions that the dataset has pinned.
@@ -67,6 +67,6 @@ def download(workspace: "Workspace", dataset: str | None, **options: Any) -> Any
 
 @command(show_status)
 @click.argument("dataset", required=False)
-def status(workspace: "Workspace", dataset: str | None) -> Any:
+def status(workspace: Workspace, dataset: str | None) -> Any:
     """Show what is cached, what failed, and the runs."""
     return workspace.status(dataset)

@@ -41,7 +41,7 @@ def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @command(show_runs, cls=TrainingCommand)
 @training_options
-def train(workspace: "Workspace", dataset: str, **options: Any) -> Any:
+def train(workspace: Workspace, dataset: str, **options: Any) -> Any:
     """Train a model on a dataset's cached features."""
     return workspace.train(dataset, **options)
 
@@ -51,7 +51,7 @@ def train(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 @click.option("--teacher-model", metavar="NAME", help="Default: the student's.")
 @list_option("--teacher-experts", "Default: the student's. Giving them more is TeachVideo.")
 @training_options
-def distill(workspace: "Workspace", dataset: str, **options: Any) -> Any:
+def distill(workspace: Workspace, dataset: str, **options: Any) -> Any:
     """Train a student that learns from teachers (TeachText).
 
     A teacher that is named by a text embedding is trained with the student's options, unless it exists already.
@@ -64,7 +64,7 @@ def distill(workspace: "Workspace", dataset: str, **options: Any) -> Any:
 @click.option("--dataset", help="Default: the one that the file names.")
 @tensorboard_option
 @compute_options
-def sweep(workspace: "Workspace", file: str, **options: Any) -> Any:
+def sweep(workspace: Workspace, file: str, **options: Any) -> Any:
     """Train the runs of a TOML file, sharing teachers and skipping finished runs."""
     return workspace.sweep(file, **options)
 
@@ -87,7 +87,7 @@ def sweep(workspace: "Workspace", file: str, **options: Any) -> Any:
 @path_option("--save-scores", "DIR", "Write each score matrix with its ground truth, as DIR/RUN.npz.")
 @path_option("--truth", "FILE", "For a score matrix: each row's right column, from 0. Default: the diagonal.")
 @device_option
-def evaluate(workspace: "Workspace", runs: tuple[str, ...], **options: Any) -> Any:
+def evaluate(workspace: Workspace, runs: tuple[str, ...], **options: Any) -> Any:
     """Measure retrieval in both directions.
 
     Runs that differ only in their seeds share a row. NAME stands for NAME-seed0, NAME-seed1, ...
@@ -117,6 +117,6 @@ def _tuning_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--name", help="The new text embedding's name. Default: TEXT-finetune.")
 @_tuning_options
 @device_option
-def tune_text(workspace: "Workspace", dataset: str, **options: Any) -> Any:
+def tune_text(workspace: Workspace, dataset: str, **options: Any) -> Any:
     """Tune a GPT-2 on the training captions, and add it to the dataset as a text embedding."""
     return workspace.tune_text(dataset, **options)

@@ -20,6 +20,6 @@ if TYPE_CHECKING:
 @click.option("--qb-norm/--no-qb-norm", default=True, help="Use each run's hub correction, if it has one. Default: on.")
 @path_option("--videos", "DIR", "Where the videos are now, for the pictures, if they moved since extract.")
 @device_option
-def report(workspace: "Workspace", runs: tuple[str, ...], **options: Any) -> Any:
+def report(workspace: Workspace, runs: tuple[str, ...], **options: Any) -> Any:
     """Write one HTML file with the results of runs, their curves, and what their teachers changed."""
     return workspace.report(*runs, **options)

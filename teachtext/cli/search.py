@@ -88,7 +88,7 @@ def show_search(found: list[Any]) -> str:
 @click.option("--qb-norm/--no-qb-norm", default=True, help="Lower videos that match almost anything. Default: on.")
 @click.option("--windows/--no-windows", default=True, help="Rank a long video by its best part. Default: on.")
 @device_option
-def search(workspace: "Workspace", dataset: str, query: str | None, queries: str | None, **options: Any) -> Any:
+def search(workspace: Workspace, dataset: str, query: str | None, queries: str | None, **options: Any) -> Any:
     """List the videos that match a sentence best, by what is seen, said and written in them.
 
     DATASET may also be a bundle: its path, or hf:ORG/NAME. Without QUERY, queries are read from a pipe.

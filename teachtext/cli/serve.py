@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @list_option("--allow-host", "More names or addresses under which browsers may ask for the page.", "NAME")
 @click.option("--browser/--no-browser", default=None, help="Open the page. Default: from a terminal on a desktop.")
 @device_option
-def serve(workspace: "Workspace", dataset: str, browser: bool | None, **options: Any) -> Any:
+def serve(workspace: Workspace, dataset: str, browser: bool | None, **options: Any) -> Any:
     """Serve a page that searches videos and plays the results.
 
     A folder is indexed behind the page: pictures first, then speech, then on-screen text. Where there is no

@@ -17,7 +17,7 @@ LATE_WORKERS = 4  # Workers may join someone else's scheduler at any time, so th
 
 
 @contextmanager
-def connect(compute: Compute, scratch: Path) -> "Iterator[InProcess | Cluster]":
+def connect(compute: Compute, scratch: Path) -> Iterator[InProcess | Cluster]:
     """The workers that `compute` names. `scratch` is a folder that they share, for logs and short-lived keys."""
     local_workers = compute.local_workers()
     if local_workers == 1:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from teachtext.base.interrupts import on_interrupt
 from teachtext.base.progress import progress_bar
@@ -15,12 +15,9 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 
-Result = TypeVar("Result")
-
-
 @dataclass(kw_only=True)
 class InProcessJob(Job):
-    bar: "tqdm"
+    bar: tqdm
     interrupted: threading.Event
 
     @property
@@ -37,7 +34,7 @@ class InProcess:
 
     compute: Compute
 
-    def run(
+    def run[Result](
         self,
         label: str,
         unit: str,

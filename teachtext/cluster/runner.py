@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import FutureCancelledError
@@ -25,7 +25,6 @@ from teachtext.store.spec import Spec
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 # For the schedulers that teachtext starts. Dask serves a status page even without its dashboard. A pre-empted job
 # counts against each task that it held.
@@ -67,7 +66,7 @@ class Cluster:
         self.next_check = 0.0
         self.empty_checks = 0
 
-    def run(
+    def run[Result](
         self,
         label: str,
         unit: str,

@@ -52,7 +52,7 @@ def _call_here(calls: Sequence[Call], device: str) -> None:
     torch.cuda.empty_cache()
 
 
-def _call_on_a_worker(job: "Job", calls: Sequence[Call]) -> None:
+def _call_on_a_worker(job: Job, calls: Sequence[Call]) -> None:
     for call in calls:
         call(job.device, lambda: job.stopping)
         job.advance(1)

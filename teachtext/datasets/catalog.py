@@ -44,7 +44,7 @@ class Pins:
         """Every spec, by a label such as "experts/siglip" or "text/gpt2"."""
         return {f"{kind}/{name}": spec for kind, specs in vars(self).items() for name, spec in specs.items()}
 
-    def without(self, names: Sequence[str]) -> "Pins":
+    def without(self, names: Sequence[str]) -> Pins:
         """Less the features with these names or labels. An aligned expert and its tower go together."""
         labels = self.labelled()
         if unknown := [name for name in names if name not in {*labels, *self.experts, *self.text}]:
@@ -56,7 +56,7 @@ class Pins:
             text={name: spec for name, spec in self.text.items() if not {name, f"text/{name}"} & dropped},
         )
 
-    def including(self, other: "Pins", owner: str) -> "Pins":
+    def including(self, other: Pins, owner: str) -> Pins:
         """With the specs of `other` that are not here, each named NAME@OWNER."""
         keys = {spec.key for spec in self.labelled().values()}
         added = {f"{label}@{owner}": spec for label, spec in other.labelled().items() if spec.key not in keys}
@@ -107,7 +107,7 @@ class _Spec(TypedDict):
     modality: str
     checkpoint: _Checkpoint
     settings: dict[str, Any]
-    base: "_Spec | None"
+    base: _Spec | None
 
 
 class _Pin(TypedDict):

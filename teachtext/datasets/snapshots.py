@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from msgspec import Meta
 
@@ -17,7 +17,6 @@ from teachtext.datasets.dataset import Caption, CaptionTable, Dataset, SentenceT
 from teachtext.store.upkeep import ABANDONED_SECONDS
 
 Address = Annotated[str, Meta(pattern=f"^{KEY}$")]
-AnyTable = TypeVar("AnyTable", bound=Table)
 
 
 class _Snapshot(TypedDict):
@@ -68,7 +67,7 @@ class Snapshots:
         record = {"source": dataset.source, **tables, "earlier_keys": dataset.earlier_keys, "former": dataset.former}
         write_record(self._path(snapshot), "dataset", record)
 
-    def read_table(self, kind: type[AnyTable], address: str) -> AnyTable:
+    def read_table[AnyTable: Table](self, kind: type[AnyTable], address: str) -> AnyTable:
         table = kind.open(self._table_path(address), self.remedy)
         table.address = address
         return table
@@ -107,7 +106,7 @@ class Snapshots:
         except FileNotFoundError as error:
             raise StorageError(f"{error.filename} is missing. {self.remedy}") from error
 
-    def _table(self, kind: type[AnyTable], stored: str | list[Any]) -> AnyTable:
+    def _table[AnyTable: Table](self, kind: type[AnyTable], stored: str | list[Any]) -> AnyTable:
         return self.read_table(kind, stored) if isinstance(stored, str) else kind.of(stored)
 
     def _path(self, snapshot: str) -> Path:

@@ -41,7 +41,7 @@ class Subtitles:
         self.opened_keys()  # Damage shows as the record is read.
 
     @classmethod
-    def load(cls, path: Path | None) -> "Subtitles":
+    def load(cls, path: Path | None) -> Subtitles:
         try:
             return read_record(path, "subtitles", cls, "The next extract replaces it.") if path else cls()
         except FileNotFoundError:

@@ -41,7 +41,7 @@ class Context:
 class Family:
     """Encoders that share their code. Raise `version` with any change to the values that they compute."""
 
-    registry: ClassVar["Families"]
+    registry: ClassVar[Families]
     modality: ClassVar[str]
     version: ClassVar[int] = 1
     earlier_versions: ClassVar[Sequence[int]] = []  # Those that it still computes, for the specs that have them.

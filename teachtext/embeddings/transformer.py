@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from teachtext.embeddings.registry import TextEncoder
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
-Item = TypeVar("Item")
-
 MASKED_TYPES = ["roberta", "albert", "bert", "distilbert", "xlm-roberta", "mpnet"]
 
 
@@ -23,7 +21,7 @@ def tokens_per_batch(device: Any) -> int:
     return 32768 if device.type == "cuda" else 1024
 
 
-def by_length(items: Sequence[Item], length: Callable[[Item], int], budget: int) -> Iterator[list[int]]:
+def by_length[Item](items: Sequence[Item], length: Callable[[Item], int], budget: int) -> Iterator[list[int]]:
     """Batches of positions in `items`, of similar lengths, that hold at most `budget` tokens once padded."""
     batch: list[int] = []
     for position in sorted(range(len(items)), key=lambda position: length(items[position])):

@@ -32,7 +32,7 @@ class Hubness(NamedTuple):
     best_at: Tensor  # (bank,) the video that has it.
 
     @classmethod
-    def join(cls, parts: Sequence["Hubness"]) -> "Hubness":
+    def join(cls, parts: Sequence[Hubness]) -> Hubness:
         """Of the parts' videos, one after another."""
         starts = torch.tensor([0, *(len(part.offsets) for part in parts[:-1])]).cumsum(0).tolist()
         best, part_of = torch.stack([part.best for part in parts]).max(dim=0)
@@ -74,7 +74,7 @@ class Bank:
         owners = video_ids([clip.video.key for clip in training.gallery.clips]).to(queries.clip_of.device)
         return cls(tuple(torch.cat(pieces) for pieces in zip(*parts, strict=True)), owners[queries.clip_of[chosen]])
 
-    def select(self, index: Tensor) -> "Bank":
+    def select(self, index: Tensor) -> Bank:
         return Bank(select(self.texts, index), self.owners[index], self.beta)
 
     def hubness(self, model: Model, videos: Embedding, ids: Tensor) -> Hubness:

@@ -82,7 +82,7 @@ class ScoreMatrix:
             positions = candidates.gather(1, kept)
         return Best(*map(torch.cat, zip(*for_captions, strict=True))), Best(scores, positions)
 
-    def dual_softmax(self, scale: float) -> "ScoreMatrix":
+    def dual_softmax(self, scale: float) -> ScoreMatrix:
         """Each logit times its softmax over all queries of the direction, in place of any other correction."""
 
         def logits(rows: slice, columns: slice) -> Tensor:

@@ -21,10 +21,10 @@ class Seen:
     selected: frozenset[str]
     origins: frozenset[tuple[str, str]] = frozenset()
 
-    def __or__(self, other: "Seen") -> "Seen":
+    def __or__(self, other: Seen) -> Seen:
         return Seen(self.trained | other.trained, self.selected | other.selected, self.origins | other.origins)
 
-    def in_dataset(self, dataset: Dataset, datasets: Catalog) -> "Seen":
+    def in_dataset(self, dataset: Dataset, datasets: Catalog) -> Seen:
         """With the copies that a dataset has of the videos of any origin."""
         seen = self
         for name, snapshot in sorted(self.origins):
@@ -33,7 +33,7 @@ class Seen:
                     seen = seen.with_copies(datasets.load(name, snapshot), dataset)
         return seen
 
-    def with_copies(self, origin: Dataset, other: Dataset) -> "Seen":
+    def with_copies(self, origin: Dataset, other: Dataset) -> Seen:
         """With the videos of `other` that have the name and the captions of a seen one of `origin`, in any format."""
         originals = {description: key for key, description in _descriptions(origin)}
         copies = {key: originals.get(description) for key, description in _descriptions(other)}

@@ -31,7 +31,7 @@ def refuse_other_file(path: Path, flag: str) -> None:
     raise InputError(f"{path} exists, and is not a file of ranks. Give {flag} the name of a new file.")
 
 
-def write_ranks(path: Path, way: str, evaluations: "Sequence[Evaluation]", top: int) -> None:
+def write_ranks(path: Path, way: str, evaluations: Sequence[Evaluation], top: int) -> None:
     """A line for each caption ("t2v") or each captioned clip ("v2t"), of each evaluation."""
     header = [*FIRST_COLUMNS[way], "saw_test_queries"]
     header += [f"top{place}{part}" for place in range(1, top + 1) for part in ("", "_score")]
@@ -41,7 +41,7 @@ def write_ranks(path: Path, way: str, evaluations: "Sequence[Evaluation]", top: 
         temporary.write_text(csv_text(header, padded), "utf-8", "backslashreplace")
 
 
-def _lines(evaluation: "Evaluation", way: str) -> Iterator[list[Any]]:
+def _lines(evaluation: Evaluation, way: str) -> Iterator[list[Any]]:
     clips = evaluation.clips
     queries: list[tuple[int, Clip, list[Any]]]  # Each one's row among the best results, its clip and its own cells.
     if way == "t2v":

@@ -36,7 +36,7 @@ class _Box(NamedTuple):
     right: float
     bottom: float
 
-    def follows(self, other: "_Box") -> bool:
+    def follows(self, other: _Box) -> bool:
         """Whether it is level with the other box, and no further to its right than the letters are high."""
         height = min(self.bottom - self.top, other.bottom - other.top)
         level = abs(self.top - other.top) + abs(self.bottom - other.bottom) < height

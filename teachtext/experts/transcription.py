@@ -39,7 +39,7 @@ def transcribe(model: Any, spectrograms: Any) -> list[Written | None]:
         )
         scores = model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True)
         tokens = output.sequences[:, -scores.shape[1] :]  # (B, T), without the prompt
-        found = dict(zip(spoken, map(Written, tokens.cpu().numpy(), scores.cpu().numpy()), strict=True))
+        found = dict(zip(spoken, map(Written, tokens.cpu().numpy(), scores.cpu().numpy(), strict=False), strict=True))
     return [found.get(position) for position in range(len(spectrograms))]
 
 
@@ -50,7 +50,8 @@ def transcribe_in_int8(model: Converted, config: Any, spectrogram: np.ndarray) -
     if np.exp(first[_no_speech_token(config)] - _log_sum_exp(first)) > MAX_NO_SPEECH_PROBABILITY:
         return None
     decoder.step(max(config.lang_to_id.values(), key=lambda language: first[language]))
-    token, tokens, log_probabilities = config.task_to_id["transcribe"], [], []
+    token, log_probabilities = config.task_to_id["transcribe"], []
+    tokens: list[int] = []
     while token != config.eos_token_id and len(tokens) < MAX_TOKENS:
         logits = allowed_logits(decoder.step(token), tokens, config)
         token = int(logits.argmax())

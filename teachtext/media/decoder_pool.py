@@ -76,7 +76,7 @@ class _Backlog(queue.Queue):
 
 def decode_all(
     jobs: Sequence[DecodeJob], processes: int, idle: Callable[[], bool] = lambda: True
-) -> Generator[tuple[int, Decoded | Finished], None, None]:
+) -> Generator[tuple[int, Decoded | Finished]]:
     """Yield (position in `jobs`, message). Jobs interleave, and each ends with one Finished.
 
     `idle` is called after each second without a message, and ends the decoding if it returns false.
@@ -158,7 +158,7 @@ class _Decoder:
             while not isinstance(message, Finished) and not self.closed:
                 if (message := self._receive(process)) is not None:
                     self._put(position, message)
-        except (EOFError, pickle.UnpicklingError, BrokenPipeError):
+        except EOFError, pickle.UnpicklingError, BrokenPipeError:
             self._put(position, self._death(process.wait()))
             self._stop()
 

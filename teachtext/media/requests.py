@@ -65,7 +65,7 @@ class FrameRequest:
         # A clip must be whole, so it repeats frames if need be.
         return picked if self.clip_length > 1 else np.unique(picked)
 
-    def fit(self, image: "Image.Image") -> np.ndarray:
+    def fit(self, image: Image.Image) -> np.ndarray:
         """Resize and crop as the model's own preprocessor does."""
         if isinstance(self.resize, int):
             short = min(image.size)

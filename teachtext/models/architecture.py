@@ -29,11 +29,11 @@ class Architecture:
         options = replace(options, **model_class.derive(features, inputs, options))
         return cls(model=model, inputs=inputs, options=asdict(options))
 
-    def typed_options(self) -> "Model.Options":
+    def typed_options(self) -> Model.Options:
         model_class = MODELS.stored(self.model)
         return pick(model_class.Options, model_class.defaults | self.options)
 
-    def build(self) -> "Model":
+    def build(self) -> Model:
         return MODELS.stored(self.model)(self.inputs, self.typed_options())
 
 

@@ -32,13 +32,13 @@ class SharedFrames:
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, clips: slice) -> "SharedFrames":
+    def __getitem__(self, clips: slice) -> SharedFrames:
         """Without a copy of the table, of which it keeps the stretch that these clips use."""
         places = self.places[clips]
         first, last = map(int, places.aminmax())
         return SharedFrames(self.table[first : last + 1], places - first)
 
-    def split(self, size: int) -> Iterator["SharedFrames"]:
+    def split(self, size: int) -> Iterator[SharedFrames]:
         for places in self.places.split(size):
             used, positions = places.unique(return_inverse=True)
             yield SharedFrames(self.table[used], positions)
@@ -51,7 +51,7 @@ class SharedFrames:
         assert dim == 1
         return embedding_bag(self.places, self.table, mode="sum")
 
-    def to(self, device: torch.device) -> "SharedFrames":
+    def to(self, device: torch.device) -> SharedFrames:
         return SharedFrames(self.table.to(device), self.places.to(device))
 
 

@@ -53,7 +53,7 @@ class PinChange:
         self._begin(wanted.labelled(), drops_wait=bool(named))
         try:
             yield
-        except (EncoderError, InputError):
+        except EncoderError, InputError:
             if alone:
                 self._take_back()
             raise

@@ -31,7 +31,7 @@ class Line(NamedTuple):
     @classmethod
     def over_seeds(
         cls, name: str, style: int, seeds: Sequence[Mapping[Any, float]], ringed: Iterable[float | None] = ()
-    ) -> "Line":
+    ) -> Line:
         """The mean of the seeds' y at each x. `ringed` has an x for each seed."""
         ys = {x: [seed[x] for seed in seeds if x in seed] for x in sorted({x for seed in seeds for x in seed})}
         band = [(x, min(ys[x])) for x in ys] + [(x, max(ys[x])) for x in reversed(ys)]

@@ -30,7 +30,7 @@ class Thumbnails:
             try:
                 with files.find(clip.video.key).reading() as path:
                     picture = footage(path).thumbnail(time, THUMBNAIL_SIDE)
-            except (NoVideoFileError, BadVideoError, OSError):
+            except NoVideoFileError, BadVideoError, OSError:
                 continue
             return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
         if dataset.locate(clip.video.name):

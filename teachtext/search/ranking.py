@@ -34,7 +34,7 @@ class Match(NamedTuple):
 class Ranking(ABC):
     """A plain score is the model's, and any other has had its corrections. `text` is None for a picture."""
 
-    searcher: "Searcher"
+    searcher: Searcher
     scorer: Scorer
     text: Embedding | None
     qb_norm: bool

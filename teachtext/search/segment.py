@@ -81,7 +81,7 @@ class IndexSegment:
                         return None
                     tensors |= _lacking_in_format_1(tensors)
                 return cls(tensors, (path, stamp))
-        except (SafetensorError, OSError, RuntimeError, KeyError, ValueError):  # torch's mapping raises RuntimeError.
+        except SafetensorError, OSError, RuntimeError, KeyError, ValueError:  # torch's mapping raises RuntimeError.
             return None
 
     def save(self, folder: Path, retriever: Retriever) -> Path:

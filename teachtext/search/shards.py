@@ -61,7 +61,7 @@ class Shard:
                 own = [segments[name] for name in json.loads(file.metadata()["segments"])]
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             return cls(own, Codes.from_tensors(tensors), tensors["places"].numpy().copy())
-        except (StorageError, SafetensorError, OSError, RuntimeError, KeyError):  # faiss raises RuntimeError.
+        except StorageError, SafetensorError, OSError, RuntimeError, KeyError:  # faiss raises RuntimeError.
             return None
 
     def save(self, folder: Path, names: dict[IndexSegment, str]) -> Path:

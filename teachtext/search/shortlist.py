@@ -43,7 +43,7 @@ class Leaders(NamedTuple):
     videos: np.ndarray
     scores: np.ndarray
 
-    def joined(self, videos: np.ndarray, scores: np.ndarray, count: int) -> "Leaders":
+    def joined(self, videos: np.ndarray, scores: np.ndarray, count: int) -> Leaders:
         """The best `count` of these and of some columns' videos."""
         videos, scores = np.concatenate([self.videos, videos]), np.concatenate([self.scores, scores])
         order = np.argsort(-scores)
@@ -125,7 +125,8 @@ class Shortlist:
         videos, errors = self._owners[columns], np.full(len(columns), np.nan)
         waiting, step = np.arange(len(columns)), FIRST_SCORED
         while len(waiting):
-            chosen = waiting[:step][np.argsort(columns[waiting[:step]])]
+            chosen = waiting[:step]
+            chosen = chosen[np.argsort(columns[chosen])]
             exact = scores(columns[chosen])
             errors[chosen] = exact - estimates[chosen]
             leaders = leaders.joined(videos[chosen], exact, count)

@@ -175,7 +175,7 @@ class Segment:
             self._read("spans") if self._size("spans") else None,
             json.loads(self._read("words").tobytes()) if self._size("words") else None,
         ]
-        parts = map(slice, self.offsets[indices].tolist(), self.offsets[indices + 1].tolist())
+        parts = map(slice, self.offsets[indices].tolist(), self.offsets[indices + 1].tolist(), strict=False)
         return (Rows._make([None if field is None else field[part] for field in fields]) for part in parts)
 
     def verify(self) -> None:

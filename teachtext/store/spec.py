@@ -27,7 +27,7 @@ class Spec:
     modality: str
     checkpoint: Checkpoint
     settings: dict[str, Any] = field(default_factory=dict)
-    base: "Spec | None" = None
+    base: Spec | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.:-]*", self.family):

@@ -84,7 +84,7 @@ def _forget_former_path(cache: Path) -> None:
 def _last_place(file: Path) -> Path | None:
     try:
         return _read(file).workspace
-    except (FileNotFoundError, StorageError):
+    except FileNotFoundError, StorageError:
         return None
 
 

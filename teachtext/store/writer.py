@@ -21,7 +21,7 @@ class SegmentWriter:
         self.size, self.saved_at = 0, time.monotonic()
         self.wait = first_save_seconds
 
-    def __enter__(self) -> "SegmentWriter":
+    def __enter__(self) -> SegmentWriter:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -65,7 +65,7 @@ class Optimizer:
             else torch.optim.AdamW(settings, fused=True, **shared)
         )
         self.slow = [fast.detach().clone() for fast in self.parameters] if training.optimizer == "ranger" else []
-        group_of = {parameter: group for group in self.groups for parameter in group.parameters}
+        group_of: dict[Tensor, Group] = {parameter: group for group in self.groups for parameter in group.parameters}
         self.fused = [
             (layer, group_of[layer.weight], torch.zeros(4, device=device))
             for layer in fused

@@ -32,7 +32,7 @@ class Shelf:
     """
 
     name: str
-    open_library: "Callable[[], Library]"
+    open_library: Callable[[], Library]
     chosen: Sequence[str]
     videos: Path | None
     bundled: bool
@@ -40,10 +40,10 @@ class Shelf:
     stages: Callable[[], list[dict[str, Any]]]
     # Two threads must not load a model or use a tokenizer at once.
     searching: threading.Lock = field(default_factory=threading.Lock)
-    _library: "Library | None" = None
+    _library: Library | None = None
     _sources: list[str] = field(default_factory=list)
     _obstacle: str = ""
-    _bar: "tqdm | None" = None
+    _bar: tqdm | None = None
 
     @property
     def ready(self) -> bool:
@@ -54,7 +54,7 @@ class Shelf:
         return any(stage["state"] not in ("done", "failed") for stage in self.stages())
 
     @property
-    def library(self) -> "Library":
+    def library(self) -> Library:
         if self._library is None:
             errors = [stage["error"] for stage in self.stages() if stage["error"]]
             if self._obstacle and not self.indexing:
@@ -122,7 +122,7 @@ class Shelf:
             stopped.set()
             progress.observers.remove(self._follow)
 
-    def _follow(self, bar: "tqdm") -> None:
+    def _follow(self, bar: tqdm) -> None:
         self._bar = bar
 
     def _load_when_possible(self, stopped: threading.Event) -> None:

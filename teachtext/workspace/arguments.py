@@ -3,11 +3,12 @@
 import functools
 import inspect
 import os
+from annotationlib import Format
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from operator import or_
 from types import UnionType
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, get_args, get_origin
 
 from teachtext.base.errors import InputError
 from teachtext.base.options import checked
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from teachtext.models.base import Model
     from teachtext.train.losses.base import DistillLoss, Loss
 
-Class = TypeVar("Class", bound=type)
 
 Location = str | os.PathLike[str]
 Names = str | Sequence[str] | None
@@ -45,8 +45,8 @@ class TrainOptions(ComputeOptions, total=False):
     also: Names
     init: str
     tensorboard: Location
-    model: "str | type[Model]"
-    loss: "str | type[Loss]"
+    model: str | type[Model]
+    loss: str | type[Loss]
     seed: int
     epochs: int
     rounds: int
@@ -84,9 +84,9 @@ class TrainOptions(ComputeOptions, total=False):
 
 class DistillOptions(TrainOptions, total=False):
     teachers: Names
-    teacher_model: "str | type[Model]"
+    teacher_model: str | type[Model]
     teacher_experts: Names
-    distill_loss: "str | type[DistillLoss]"
+    distill_loss: str | type[DistillLoss]
     distill_weight: float
     denoise: int
     aggregate: Literal["mean", "min", "max"]
@@ -96,7 +96,7 @@ class DistillOptions(TrainOptions, total=False):
     rank_k: int
 
 
-def checking_arguments(cls: Class) -> Class:
+def checking_arguments[Class: type](cls: Class) -> Class:
     """Make each public method check its arguments against their annotations, so that a mistake gets a message."""
     for name, method in inspect.getmembers(cls, inspect.isfunction):
         if not name.startswith("_") or name == "__init__":
@@ -105,7 +105,7 @@ def checking_arguments(cls: Class) -> Class:
 
 
 def _checking(method: Callable) -> Callable:
-    signature = inspect.signature(method)
+    signature = inspect.signature(method, annotation_format=Format.FORWARDREF)  # Some names are imported late.
 
     @functools.wraps(method)
     def call(*arguments: Any, **options: Any) -> Any:

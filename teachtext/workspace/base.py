@@ -35,7 +35,7 @@ class Base:
             )
         return dataset
 
-    def _memory(self, device: str) -> "Memory":
+    def _memory(self, device: str) -> Memory:
         from teachtext.base.devices import announce_device, choose_device
         from teachtext.batches.tensors import Memory
 

@@ -137,7 +137,7 @@ class Experiments(Base):
         return cast(list[EvaluationResult], results)
 
     def _train(
-        self, dataset: str, requests: "list[Request]", where: Compute, tensorboard: Location | None
+        self, dataset: str, requests: list[Request], where: Compute, tensorboard: Location | None
     ) -> list[RunSummary]:
         from teachtext.experiments.schedule import train_all
 
@@ -160,10 +160,10 @@ class Experiments(Base):
 
     def _compare(
         self,
-        evaluations: "Sequence[Evaluation]",
-        evaluators: "Sequence[Evaluator]",
+        evaluations: Sequence[Evaluation],
+        evaluators: Sequence[Evaluator],
         against: str | None,
-        besides: "Sequence[Evaluation]" = (),
+        besides: Sequence[Evaluation] = (),
     ) -> list[dict[str, Any]]:
         """A result for each evaluation, with its difference from the baseline and its dataset's zero-shot row."""
         from teachtext.experiments.compare import compare
@@ -183,8 +183,8 @@ class Experiments(Base):
         split: str,
         device: str,
         qb_norm: bool = True,
-        scoring: "Scoring | None" = None,
-    ) -> "tuple[list[Evaluation], list[Evaluator]]":
+        scoring: Scoring | None = None,
+    ) -> tuple[list[Evaluation], list[Evaluator]]:
         """An evaluation for each distinct run, and an evaluator for each state of a dataset that they used."""
         files = list(filter(self._is_file, names))
         runs = {name: None if name in files or self._is_dataset(name) else self.runs.finished(name) for name in names}
@@ -225,7 +225,7 @@ class Experiments(Base):
         """A run's name wins over a dataset's."""
         return not self.runs.has(name) and self.datasets.has(name)
 
-    def _zero_shot(self, evaluator: "Evaluator") -> dict[str, Any] | None:
+    def _zero_shot(self, evaluator: Evaluator) -> dict[str, Any] | None:
         """The result of the dataset's aligned pair, if it has one that covers the split."""
         from teachtext.retriever import Retriever
 
@@ -234,7 +234,7 @@ class Experiments(Base):
         try:
             features = Features(name, self.datasets.pins(name), self.cache)
             return evaluator.score(Retriever.untrained(features, evaluator.memory, ZERO_SHOT)).summary()
-        except (MissingFeaturesError, InputError):
+        except MissingFeaturesError, InputError:
             return None
 
 
@@ -260,7 +260,7 @@ def _requests(
     init: str | None = None,
     seeds: int | None = None,
     **options: Any,
-) -> "list[Request]":
+) -> list[Request]:
     from teachtext.experiments.requests import Request
 
     request = Request.of(

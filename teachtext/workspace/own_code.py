@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class OwnCode(Base):
     @explain_gpu_memory()
-    def retriever(self, name: str, *, device: str = "auto") -> "Retriever":
+    def retriever(self, name: str, *, device: str = "auto") -> Retriever:
         """A finished run's model or, for a dataset's name, the untrained scorer of its plain search."""
         from teachtext.experiments.evaluation import retriever_of
         from teachtext.retriever import Retriever
@@ -36,7 +36,7 @@ class OwnCode(Base):
         text: Names = None,
         experts: Names = None,
         max_rows: int = 128,
-    ) -> "FeatureDataset":
+    ) -> FeatureDataset:
         """An item for each caption of a split or, in a dataset without captions, for each video.
 
         It holds all the dataset's features unless some are named. An item keeps a caption's first `max_rows` rows,

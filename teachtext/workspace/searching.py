@@ -45,7 +45,7 @@ class SearchOptions(TypedDict, total=False):
 class Searching(Base):
     """Wherever a method takes a `dataset` to search, a bundle's path or hf:ORG/NAME serves too."""
 
-    _last_library: "tuple[tuple, Library] | None" = None
+    _last_library: tuple[tuple, Library] | None = None
 
     @overload
     def search(  # type: ignore[overload-overlap]
@@ -109,7 +109,7 @@ class Searching(Base):
     @explain_gpu_memory()
     def text_vectors(
         self, dataset: Location, query: Queries, *, run: str | None = None, device: str = "auto"
-    ) -> "np.ndarray":
+    ) -> np.ndarray:
         """A float32 row for each sentence, to look up among the video vectors that `export` wrote."""
         queries = _checked(query)
         retriever = self._library(dataset, device, run).retriever(run or None)
@@ -171,7 +171,7 @@ class Searching(Base):
         write_model_card(target, searcher.retriever.architecture, run, exported)
         return exported
 
-    def _library(self, dataset: Location, device: str, run: str | None) -> "Library":
+    def _library(self, dataset: Location, device: str, run: str | None) -> Library:
         bundle = self._bundle(dataset)
         state = bundle or dataset, device
         if not self._last_library or self._last_library[0] != state:
@@ -188,7 +188,7 @@ class Searching(Base):
             self._last_library = state, library
         return self._last_library[1]
 
-    def _dataset_library(self, name: str, device: str) -> "DatasetLibrary":
+    def _dataset_library(self, name: str, device: str) -> DatasetLibrary:
         self.datasets.current(name)
         from teachtext.search.dataset_library import DatasetLibrary
 

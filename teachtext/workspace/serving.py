@@ -106,7 +106,7 @@ class Serving(Searching):
 
     def _shelf(
         self, dataset: Location, device: str, runs: list[str], videos: Path | None, indexer: Indexer | None = None
-    ) -> "Shelf":
+    ) -> Shelf:
         from teachtext.web.shelf import Shelf
 
         bundled = bool(not indexer and self._bundle(dataset))

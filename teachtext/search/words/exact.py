@@ -56,7 +56,7 @@ class ExactQuery:
         coverage = (_shares(weights)[found].sum() - LEAST_COVERAGE) / (FULL_COVERAGE - LEAST_COVERAGE)
         in_order = sum(map(passage.has, self.pairs))
         # The longer a passage is, the more easily it has words that do not belong together.
-        gaps = max(found.sum() - in_order - 1, 0)
+        gaps = max(int(found.sum()) - in_order - 1, 0)
         scatter = gaps * math.log(max(passage.length / len(self.words), 1))
         evidence = weights[found].sum() + PAIR_EVIDENCE * max(in_order - 1, 0)
         evidence -= scatter + LENGTH_PENALTY * math.log(video_lines)

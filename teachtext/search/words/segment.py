@@ -68,7 +68,7 @@ class WordSegment:
         sampled = ordered[:: 1 + len(ordered) // LANGUAGE_SAMPLES]
         languages = languages_of([" ".join(rows.words[:LANGUAGE_LINES]) for rows in sampled if rows.words])
         about = json.dumps({"keys": list(items), "languages": sorted(languages)})
-        tensors = {
+        tensors: dict[str, np.ndarray] = {
             "about": np.frombuffer(about.encode(), np.uint8),
             "counts": counts,
             "lengths": np.array([max(len(words(text)), 1) if text else np.inf for text in texts], np.float32),
@@ -94,7 +94,7 @@ class WordSegment:
                 about = file.metadata() or {}
                 check_format(int(about["format"]), "words", path)
                 return cls(about["address"], {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-        except (SafetensorError, OSError, KeyError, ValueError):
+        except SafetensorError, OSError, KeyError, ValueError:
             return None
 
     def save(self, folder: Path) -> Path:
