@@ -42,7 +42,9 @@ def beats_start(
     trials = [(step, validation)] if validation else []
     if len(step.examples.gallery.clips) >= SMALLEST_GALLERY:
         trials += _folds(step, start, epochs, memory)
-    trained, untrained, clip_of, clips = [], [], [], 0
+    trained: list[np.ndarray] = []
+    untrained: list[np.ndarray] = []
+    clip_of, clips = [], 0
     for trial, held_out in trials:
         for ranks, model in ((trained, trial.model), (untrained, start)):
             ranks.append(corrected_ranks(model, held_out, bank_of(model, trial.examples), memory))
