@@ -42,8 +42,8 @@ def beats_start(
     trials = [(step, validation)] if validation else []
     if len(step.examples.gallery.clips) >= SMALLEST_GALLERY:
         trials += _folds(step, start, epochs, memory)
-    trained: list[np.ndarray] = []
-    untrained: list[np.ndarray] = []
+    trained: list[Tensor] = []
+    untrained: list[Tensor] = []
     clip_of, clips = [], 0
     for trial, held_out in trials:
         for ranks, model in ((trained, trial.model), (untrained, start)):
