@@ -32,7 +32,9 @@ GPU_SHARE = 0.75
 class Searcher:
     def __init__(self, retriever: Retriever, index: Index, dataset: Dataset) -> None:
         self.retriever, self.index, self.dataset = retriever, index, dataset
-        self._is_coded, memory = is_worth_coding(retriever.model, index), retriever.memory
+        # Codes are made for sentences, and a model that reads imported text can only be exported.
+        self._is_coded = retriever.has_text_encoders and is_worth_coding(retriever.model, index)
+        memory = retriever.memory
         # A GPU scores all that it can hold sooner than a CPU scans the codes.
         self._is_exact = not self._is_coded or (memory.device.type == "cuda" and index.size < GPU_SHARE * memory.free())
         memory = memory if self._is_exact else replace(memory, resident=False)

@@ -1,5 +1,6 @@
 """A large index answers as exact search does. Here "large" is a few hundred videos."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -126,6 +127,17 @@ def test_a_bundle_brings_its_codes(workspace, large, tmp_path, monkeypatch):
     workspace.export("d", to=tmp_path / "bundle")
     monkeypatch.setattr(Columns, "scores", None)
     assert workspace.search(tmp_path / "bundle", QUERIES) == rounded(expected)
+
+
+def test_a_large_index_of_imported_text_is_exported_without_codes(workspace, large, tmp_path):
+    large.add(12, "train")
+    texts = workspace.datasets.load("d").texts
+    np.savez(tmp_path / "texts.npz", **dict(zip(texts, large.random.normal(size=(len(texts), 4)), strict=True)))
+    workspace.import_("d", tmp_path / "texts.npz", name="mine", modality="sentence")
+    run = large.train(model="moee", text="mine", experts="look")
+    result = workspace.export(run, to=tmp_path / "bundle")
+    assert (result["exported"], result["searchable"]) == (len(large.videos), False)
+    assert not codes(tmp_path / "bundle")
 
 
 def test_a_model_whose_score_is_no_product_stays_exact(workspace, large):
