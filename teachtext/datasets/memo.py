@@ -88,6 +88,8 @@ def read_memo(snapshots: Snapshots) -> Memo | None:
 
 
 def write_memo(snapshots: Snapshots, memo: Memo) -> None:
+    if (last := read_memo(snapshots)) and last.reading:
+        snapshots.retire_table(last.reading.rows.address)
     reading = memo.reading and {**vars(memo.reading), "rows": snapshots.write_table(memo.reading.rows)}
     write_record(snapshots.folder / "scan.json", "scan", {**vars(memo), "reading": reading, "code": _code()})
 

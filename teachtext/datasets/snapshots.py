@@ -84,6 +84,11 @@ class Snapshots:
         with suppress(OSError):
             os.utime(self._path(snapshot))
 
+    def retire_table(self, address: str) -> None:
+        """Note that a table was in use until now. A running job may still read it."""
+        with suppress(OSError):
+            os.utime(self._table_path(address))
+
     def unused(self, needed: Collection[str], needed_tables: Collection[str]) -> list[Path]:
         """The files that only other snapshots use, and what killed jobs left, if no job has had them for a day."""
 

@@ -126,6 +126,18 @@ def test_a_new_video_can_show_that_a_quote_in_unchanged_captions_joins_rows(arch
         archive.scan()
 
 
+def test_prune_spares_the_rows_that_a_running_shard_reads_when_the_captions_change(archive):
+    (archive.videos / "61.mp4").write_text("new")
+    shard = archive.scan(only=lambda name: False).dataset
+    for path in (archive.catalog.root / "d").glob("*/*"):
+        os.utime(path, (0, 0))
+    archive.rows.append("1,another,")
+    archive.write()
+    archive.scan()
+    archive.catalog.prune("d", set, delete=True)
+    assert "clip 61" in shard.texts
+
+
 def test_a_damaged_memo_or_one_of_other_code_costs_only_a_whole_scan(archive, monkeypatch):
     path = archive.catalog.memo("d").reading.rows.path
     path.write_bytes(bytes(200) + path.read_bytes()[200:])
