@@ -22,6 +22,8 @@ COLOURS = {
 def pytest_configure():
     for name in ("TEACHTEXT_WORKSPACE", "TEACHTEXT_CACHE", "TEACHTEXT_PLUGINS"):
         os.environ.pop(name, None)
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"  # Kernels then run in NumPy. Triton reads it on import.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -57,7 +57,7 @@ def _write_clip(path: Path, scene: list[tuple[str, str]]) -> None:
     heights = [[chance.uniform(radius, SIDE - radius) for _ in ("start", "end")] for _ in scene]
     with staged(path) as temporary, av.open(str(temporary.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "threads": "1"})
-        stream.width = stream.height = SIDE
+        stream.codec_context.width = stream.codec_context.height = SIDE
         for index in range(FRAMES):
             image = Image.new("RGB", (SIDE, SIDE), BACKGROUND)
             for x, (colour, shape), (start, end) in zip((SIDE / 4, 3 * SIDE / 4), scene, heights, strict=True):

@@ -95,7 +95,7 @@ class _Picture:
         self.first_packet = int(timeline.needed_packets(np.array([run_up])).argmax())
         self.packet = self.position = -1
         self.begun = self.done = False
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         self.encoder = output.add_stream("libx264", stream.guessed_rate or 25, X264, time_base=CLOCK)
 
     def feed(self, packet: av.Packet | None) -> list[av.Packet]:
@@ -118,7 +118,8 @@ class _Picture:
         if not self.begun:
             width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
             self.size = width + width % 2, frame.height + frame.height % 2
-            self.encoder.width, self.encoder.height = self.size[::-1] if turns % 2 else self.size
+            codec = self.encoder.codec_context
+            codec.width, codec.height = self.size[::-1] if turns % 2 else self.size
             codec = self.encoder.codec_context
             codec.color_primaries, codec.color_trc = frame.color_primaries, frame.color_trc
             if not frame.format.is_rgb and not frame.format.has_palette:
@@ -128,7 +129,8 @@ class _Picture:
         pixels, (width, height) = picture.to_ndarray(), self.size
         planes = [pixels[:height], *pixels[height:].reshape(2, height // 2, width // 2)]
         turned = np.concatenate([np.rot90(plane, self.turns).ravel() for plane in planes])
-        return av.VideoFrame.from_ndarray(turned.reshape(-1, self.encoder.width).view(np.uint8), "yuv420p")
+        rows = turned.reshape(-1, self.encoder.codec_context.width)
+        return av.VideoFrame.from_ndarray(rows.view(np.uint8), "yuv420p")
 
 
 class _Sound:
@@ -164,7 +166,7 @@ class _Sound:
         """(channels, T)"""
         if self.form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
             self.form, self.resampler = form, av.AudioResampler("fltp", self.layout, SOUND_RATE)
-        nothing = np.empty((self.encoder.layout.nb_channels, 0), np.float32)
+        nothing = np.empty((self.encoder.codec_context.layout.nb_channels, 0), np.float32)
         return np.concatenate([nothing, *(part.to_ndarray() for part in self.resampler.resample(frame))], axis=1)
 
     def _write(self, samples: np.ndarray, time: float) -> list[av.Packet]:

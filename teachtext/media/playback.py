@@ -126,7 +126,8 @@ class Footage:
         with _decoding(self.path) as container:
             stream = container.streams[index]
             assert isinstance(stream, VideoStream)
-            stream.thread_type, unit, period = "AUTO", float(stream.time_base or 0), 1 / (stream.guessed_rate or 25)
+            stream.codec_context.thread_type = "AUTO"
+            unit, period = float(stream.time_base or 0), 1 / (stream.guessed_rate or 25)
             if seek is not None:
                 try:
                     container.seek(round((self.origin + seek) / unit), stream=stream)

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 import torch
 
@@ -8,8 +6,6 @@ from teachtext.models.layers import WideLinear
 from teachtext.train.config import Training
 from teachtext.train.optimizers import Optimizer
 
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"  # It runs the kernel in NumPy, and Triton reads it on import.
 pytest.importorskip("triton")
 
 
