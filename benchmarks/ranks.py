@@ -9,10 +9,15 @@ from teachtext.evaluate.metrics import rank
 VIDEOS, CAPTIONS_EACH = 2990, 20
 
 
+def best_first(scores):
+    """Each row's order. On a CPU, NumPy sorts several times as fast as torch."""
+    return scores.argsort(dim=1, descending=True) if scores.is_cuda else torch.from_numpy((-scores).numpy().argsort())
+
+
 def by_sorting(scores, video_of):
     videos = torch.arange(VIDEOS, device=scores.device)
-    t2v = (scores.argsort(dim=1, descending=True) == video_of[:, None]).byte().argmax(dim=1)
-    v2t = (video_of[scores.T.argsort(dim=1, descending=True)] == videos[:, None]).byte().argmax(dim=1)
+    t2v = (best_first(scores) == video_of[:, None]).byte().argmax(dim=1)
+    v2t = (video_of[best_first(scores.T.contiguous())] == videos[:, None]).byte().argmax(dim=1)
     return t2v.cpu() + 1, v2t.cpu() + 1
 
 
