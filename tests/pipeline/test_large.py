@@ -63,6 +63,7 @@ def test_prune_deletes_the_snapshots_and_tables_that_no_run_needs_after_a_day(wo
 
     assert workspace.cache_prune()["items"] == workspace.cache_prune(delete=True)["items"]
     assert stored("snapshots") == {trained, until_now, latest}
-    assert len(stored("tables")) == 6  # Videos, sentences, three snapshots' captions, and the rows of the file.
+    # Videos, sentences, three snapshots' captions, and the file's rows as they are and as they were until now.
+    assert len(stored("tables")) == 7
     assert [len(list(workspace.datasets.load("d", own).captions)) for own in (trained, latest)] == [13, 16]
     assert workspace.datasets.memo("d").reading.rows.is_sound()
