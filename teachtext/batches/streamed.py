@@ -10,7 +10,7 @@ from torch import Tensor
 
 from teachtext.batches.inputs import Input
 from teachtext.batches.rows import keep_rows, part_of
-from teachtext.batches.tensors import VALUES_PER_BATCH, Padded, Ragged
+from teachtext.batches.tensors import Padded, Ragged
 from teachtext.datasets.dataset import Clip
 from teachtext.store.feature import Feature
 from teachtext.store.segment import Rows
@@ -33,7 +33,7 @@ class Streamed(Ragged):
 
     @property
     def batch_size(self) -> int:
-        return max(1, VALUES_PER_BATCH[self.lengths.device.type] // (self.longest * max(self.feature.width, 1)))
+        return self._items_per_batch(self.feature.width)
 
     def select(self, index: Tensor) -> Self:
         selected = copy(self)

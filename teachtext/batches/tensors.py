@@ -90,9 +90,10 @@ class Ragged:
     @property
     def batch_size(self) -> int:
         """How many items to embed at a time."""
-        if not self.lengths.is_cuda:
-            return 256
-        return min(1024, max(1, VALUES_PER_BATCH["cuda"] // (self.longest * max(self.values.shape[1], 1))))
+        return min(1024, self._items_per_batch(self.values.shape[1])) if self.lengths.is_cuda else 256
+
+    def _items_per_batch(self, width: int) -> int:
+        return max(1, VALUES_PER_BATCH[self.lengths.device.type] // (self.longest * max(width, 1)))
 
     def select(self, index: Tensor) -> Ragged:
         """Some of the items, without a copy of their rows."""

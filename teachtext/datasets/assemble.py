@@ -117,15 +117,8 @@ def _mentions(rows: CaptionRows) -> list[_Mention]:
         for column in columns:
             is_new[1:] |= pc.not_equal(column[1:], column[:-1]).to_numpy(zero_copy_only=False)
         references, splits, groups, has_text = (column.filter(is_new) for column in columns)
-        new = map(
-            _Mention,
-            decoded(references),
-            decoded_once(splits),
-            decoded_once(groups),
-            has_text.to_pylist(),
-            strict=False,
-        )
-        mentions.update(dict.fromkeys(new))
+        fields = decoded(references), decoded_once(splits), decoded_once(groups), has_text.to_pylist()
+        mentions.update(dict.fromkeys(map(_Mention, *fields, strict=True)))
     return list(mentions)
 
 

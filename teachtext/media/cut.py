@@ -120,7 +120,6 @@ class _Picture:
             self.size = width + width % 2, frame.height + frame.height % 2
             codec = self.encoder.codec_context
             codec.width, codec.height = self.size[::-1] if turns % 2 else self.size
-            codec = self.encoder.codec_context
             codec.color_primaries, codec.color_trc = frame.color_primaries, frame.color_trc
             if not frame.format.is_rgb and not frame.format.has_palette:
                 codec.colorspace = frame.colorspace

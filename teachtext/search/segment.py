@@ -14,8 +14,9 @@ from torch import Tensor
 
 from teachtext.base.checksums import verify_checksum
 from teachtext.base.errors import StorageError
-from teachtext.base.files import FORMATS, KEY, KEY_BYTES, UNIQUE, check_format, digest, unique_name
+from teachtext.base.files import FORMATS, KEY, UNIQUE, check_format, digest, unique_name
 from teachtext.base.fingerprints import Stamp, file_key, has_stamp
+from teachtext.base.keys import hex_keys
 from teachtext.batches.loader import Loader
 from teachtext.evaluate.hubness import Hubness, video_ids
 from teachtext.models.base import Embedding
@@ -44,7 +45,7 @@ class IndexSegment:
 
     def __init__(self, tensors: dict[str, Tensor], mapped: tuple[Path, Stamp] | None = None) -> None:
         self.tensors, self.mapped = tensors, mapped
-        self.keys = _keys(tensors["keys"])
+        self.keys = hex_keys(tensors["keys"].numpy())
         self.size = sum(tensor.nbytes for tensor in tensors.values())
         self._ends = {kind: self.counts(kind).numpy().cumsum() for kind in ("window", "scene", "moment")}
 
@@ -97,7 +98,7 @@ class IndexSegment:
         experts = range(len(loader.inputs.experts))
         if "absent.0" not in self.tensors:  # Format 1 does not say. A model's only expert is never absent.
             return len(experts) > 1
-        absent = [(expert, key) for expert in experts for key in _keys(self.tensors[f"absent.{expert}"])]
+        absent = [(expert, key) for expert in experts for key in hex_keys(self.tensors[f"absent.{expert}"].numpy())]
         return any(loader.features[expert].lengths.get(key) for expert, key in absent)
 
     def embedding(self, kind: str) -> Embedding:
@@ -156,10 +157,6 @@ def save_with_checksum(folder: Path, suffix: str, tensors: dict[str, Tensor], ab
     temporary = folder / f".tmp-{unique_name()}"
     save_tensors(temporary, tensors, about, summed=False)
     return temporary.replace(folder / f"{unique_name()}-{file_key(temporary)}.{suffix}")
-
-
-def _keys(tensor: Tensor) -> list[str]:
-    return tensor.numpy().tobytes().hex(" ", KEY_BYTES).split()
 
 
 def _with_joint_places(parts: Sequence[dict[str, Tensor]]) -> Iterator[dict[str, Tensor]]:

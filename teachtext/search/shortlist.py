@@ -46,8 +46,7 @@ class Leaders(NamedTuple):
     def joined(self, videos: np.ndarray, scores: np.ndarray, count: int) -> Leaders:
         """The best `count` of these and of some columns' videos."""
         videos, scores = np.concatenate([self.videos, videos]), np.concatenate([self.scores, scores])
-        order = np.argsort(-scores)
-        best = order[np.sort(np.unique(videos[order], return_index=True)[1])[:count]]
+        best = _first_of_each(videos, np.argsort(-scores))[:count]
         return Leaders(videos[best], scores[best])
 
 
@@ -116,7 +115,7 @@ class Shortlist:
         columns, estimates = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(-estimates)[: np.count_nonzero(estimates >= floor)]
         # A column may have several codes, of which the highest stands for it.
-        firsts = order[np.sort(np.unique(columns[order], return_index=True)[1])]
+        firsts = _first_of_each(columns, order)
         return Listed(columns[firsts].astype(np.int64), estimates[firsts], floor == -math.inf)
 
     def _follow(self, listed: Listed, scores: Scores, leaders: Leaders, count: int) -> tuple[Leaders, bool]:
@@ -139,6 +138,11 @@ class Shortlist:
                     return leaders, True
             step += step // 2
         return leaders, is_all
+
+
+def _first_of_each(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Those of the positions in `order` at which a value comes for the first time."""
+    return order[np.sort(np.unique(values[order], return_index=True)[1])]
 
 
 def _chances(leads: np.ndarray, errors: np.ndarray) -> np.ndarray:
