@@ -134,7 +134,7 @@ def test_every_weight_gets_a_gradient_and_only_matrices_decay(bars, backbone):
     (model.logit_scale() * model.score(model.encode_text(texts), model.encode_video(videos))).sum().backward()
     groups = {id(own): group for group in model.parameter_groups(1e-4, 0.2) for own in group.parameters}
     for name, own in model.named_parameters():
-        assert own.grad.any() or name.endswith("k_proj.bias"), name
+        assert name.endswith("k_proj.bias") or own.grad.any(), name
         assert (groups[id(own)].decay == 0) == any(part in name for part in ("bias", "norm", "log_scale")), name
         new = name.startswith(("selector", "transformer"))
         assert math.isclose(groups[id(own)].rate, 1e-4 if new else 1e-5)

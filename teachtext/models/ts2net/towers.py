@@ -10,6 +10,7 @@ from transformers.models.siglip.modeling_siglip import SiglipEncoderLayer, Sigli
 
 from teachtext.base.pretrained import quietly
 from teachtext.batches.tensors import Padded
+from teachtext.models.ts2net.pooling import last_token, pooled
 
 SHIFTED_BLOCKS = 2
 SHIFT_STRIDE = 7
@@ -92,8 +93,7 @@ class PictureTower(nn.Module):
             tokens = tokens + block.mlp(block.layer_norm2(tokens))
         tokens = self.norm(tokens)
         if not self.is_clip:
-            # Unless the tokens lie patch by patch in memory, torch copies a frozen head's weights for every patch.
-            return self.head(tokens.transpose(0, 1).contiguous().transpose(0, 1)), tokens
+            return pooled(self.head, tokens), tokens
         tokens = self.head(tokens)
         return tokens[:, 0], tokens[:, 1:]
 
@@ -117,9 +117,8 @@ class TextTower(nn.Module):
         )
 
     def forward(self, texts: Padded) -> Tensor:
-        """(Q, D) vectors. No mask is needed: CLIP is causal, and SigLIP's captions all have its full length."""
-        tokens = texts.values
-        for block in self.blocks:
+        """(Q, D) vectors."""
+        tokens, (*lower, top) = texts.values, self.blocks
+        for block in lower:  # No mask is needed: CLIP is causal, and SigLIP's captions all have its full length.
             tokens = block(tokens, None, is_causal=self.is_clip)
-        last = tokens[torch.arange(len(tokens), device=tokens.device), texts.mask.sum(dim=1) - 1]
-        return self.head(self.norm(last))
+        return self.head(self.norm(last_token(top, tokens, texts.mask)))
