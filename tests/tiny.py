@@ -154,9 +154,14 @@ def tiny_roberta(folder):
     return save(folder, transformers.RobertaForMaskedLM, config, tokenizer("<s> $A </s>"))
 
 
-def tiny_sentences(folder, pooling=None, steps=("Transformer", "Pooling", "Normalize")):
+def tiny_bert(folder):
+    config = transformers.BertConfig(**LAYERS, **TOKEN_IDS, max_position_embeddings=128, initializer_range=0.2)
+    return save(folder, transformers.BertModel, config, tokenizer("<s> $A </s>"))
+
+
+def tiny_sentences(folder, pooling=None, steps=("Transformer", "Pooling", "Normalize"), transformer=tiny_roberta):
     """A checkpoint in the layout of sentence-transformers."""
-    folder = tiny_roberta(folder)
+    folder = transformer(folder)
     (folder / "modules.json").write_text(json.dumps([{"type": f"sentence_transformers.models.{s}"} for s in steps]))
     (folder / "1_Pooling").mkdir(exist_ok=True)
     (folder / "1_Pooling/config.json").write_text(json.dumps(pooling or {"pooling_mode": "mean"}))

@@ -11,7 +11,7 @@ import stat
 import time
 import tomllib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -35,6 +35,7 @@ FORMATS = {
     "words": 1,
     "bundle": 2,
 }
+ABANDONED_SECONDS = 24 * 3600
 SAVE_SECONDS = 40.0  # How often long work is saved.
 KEY_BYTES = 16
 # What text_key and unique_name give. Listings go by these, so that nobody else's files are read or deleted.
@@ -112,10 +113,22 @@ def staged(target: Path, if_exists: Literal["replace", "keep", "refuse"] = "repl
                 raise InputError(f"{target} exists already. Delete it, or give another path.") from error
         _sync(target.parent)
     finally:
-        if temporary.is_dir():
-            shutil.rmtree(temporary, ignore_errors=True)
-        else:
-            temporary.unlink(missing_ok=True)
+        _remove(temporary)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete what killed writers had staged in a folder, once it is a day old. A read-only folder stays as it is."""
+    with suppress(OSError):
+        for path in visible(folder, rf"\.tmp-{UNIQUE}"):
+            if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_record(path: Path, kind: str, record: dict[str, Any], indent: int | None = None) -> None:

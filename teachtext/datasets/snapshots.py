@@ -11,10 +11,9 @@ from typing import Annotated, Any, NotRequired, TypedDict
 from msgspec import Meta
 
 from teachtext.base.errors import StorageError
-from teachtext.base.files import KEY, UNIQUE, read_record, visible, write_record
+from teachtext.base.files import ABANDONED_SECONDS, KEY, UNIQUE, read_record, visible, write_record
 from teachtext.base.tables import Table
 from teachtext.datasets.dataset import Caption, CaptionTable, Dataset, SentenceTable, Video, VideoTable
-from teachtext.store.upkeep import ABANDONED_SECONDS
 
 Address = Annotated[str, Meta(pattern=f"^{KEY}$")]
 

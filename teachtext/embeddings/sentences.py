@@ -1,7 +1,10 @@
 """Checkpoints of sentence-transformers: a transformer, a pooling and perhaps a normalisation."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import batched, chain
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +13,11 @@ import numpy as np
 from teachtext.base.checkpoints import POOLING
 from teachtext.base.errors import EncoderError
 from teachtext.embeddings.transformer import MASKED_TYPES, TokenEncoder
+from teachtext.int8.converted import Converted, in_threads
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
 
+INT8_TOKENS = 256  # In a batch. With fewer, a product waits for its weights to arrive from memory.
 POOLINGS = {"mean": lambda rows: rows.mean(axis=0), "cls": lambda rows: rows[0], "max": lambda rows: rows.max(axis=0)}
 
 
@@ -25,6 +30,8 @@ class SentenceEncoder(TokenEncoder):
         "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     }
     model_types = MASKED_TYPES
+    int8_types = ["bert"]
+    int8_checkpoints = list(presets.values())
     has_modules = True
 
     def __init__(self, spec: Spec, cache: Cache, device: str, precision: str) -> None:
@@ -44,12 +51,34 @@ class SentenceEncoder(TokenEncoder):
         self.max_tokens = min(self.max_tokens, settings.get("max_seq_length") or self.tokenizer.model_max_length)
         self.lower = settings.get("do_lower_case", False)
 
+    def convert(self, model: Any, folder: Path) -> dict[str, Any]:
+        from teachtext.int8.bert import write_bert
+
+        write_bert(model, folder)
+        return {"positions": self.positions(model)}
+
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        tokens = super().encode([text.lower() for text in texts] if self.lower else texts)
+        texts = [text.lower() for text in texts] if self.lower else texts
+        tokens = _int8_rows(self.int8, self.tokenize(texts)) if self.int8 else super().encode(texts)
         pooled = np.stack([self.pool(rows.astype(np.float32)) for rows in tokens])  # (B, D)
         if self.normalise:
             pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
         return list(pooled[:, None].astype(np.float16))
+
+
+def _int8_rows(int8: Converted, ids: list[list[int]]) -> list[np.ndarray]:
+    """Each caption's (T, D) rows. A batch has captions of one length, so it needs no mask."""
+    by_length = defaultdict(list)
+    for position, tokens in enumerate(ids):
+        by_length[len(tokens)].append(position)
+    batches = [batch for length, alike in by_length.items() for batch in batched(alike, ceil(INT8_TOKENS / length))]
+
+    def run(batch: tuple[int, ...]) -> np.ndarray:
+        tokens = np.array([ids[position] for position in batch])
+        return int8.run("bert", tokens=tokens, positions=np.arange(tokens.shape[1]))[0]
+
+    rows = dict(zip(chain.from_iterable(batches), chain.from_iterable(in_threads(run, batches)), strict=True))
+    return [rows[position] for position in range(len(ids))]
 
 
 def _settings(path: Path) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from teachtext.base.errors import EncoderError
-from teachtext.base.files import staged
+from teachtext.base.files import remove_abandoned, staged
 
 VERSION = 1  # Raise it with any change to the graphs, so that the ones which were kept are not used.
 SETTINGS = "settings.json"
@@ -56,6 +56,7 @@ class Converted:
         from huggingface_hub import constants
 
         folder = Path(constants.HF_ASSETS_CACHE, "teachtext", f"int8-{VERSION}", name)
+        remove_abandoned(folder.parent)
         if not os.path.isdir(folder):
             try:
                 with staged(folder, if_exists="keep") as temporary:
@@ -74,6 +75,8 @@ def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any
     """Share items among torch's number of threads. Unlike threads that share a product, none waits for another."""
     import torch
 
+    if len(items := list(items)) == 1:
+        return [function(items[0])]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(function, items))
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from torch import Tensor
 
 from teachtext.base.errors import MissingFeaturesError, StorageError, some
-from teachtext.base.files import KEY, UNIQUE, unique_name, visible
+from teachtext.base.files import KEY, UNIQUE, remove_abandoned, unique_name, visible
 from teachtext.base.kinds import kind_of
 from teachtext.base.progress import progress_bar
 from teachtext.batches.loader import Loader
@@ -34,7 +34,6 @@ SAVE_SECONDS = 120.0
 # A segment is made again once this share of its videos has gone. Small ones are merged once there are too many.
 SLACK = 0.25
 SMALL_BYTES, MOST_SMALL = 4 << 20, 16
-ABANDONED_SECONDS = 3600
 RETIRED_SECONDS = 24 * 3600
 SHARD_NAME = rf"{UNIQUE}-(?P<checksum>{KEY})\.codes"
 RETIRED_NAME = rf"\.retired-{UNIQUE}"
@@ -155,9 +154,7 @@ def retire(paths: list[Path], folder: Path) -> None:
             retired_at = int(path.name.split("-")[1], 16) / 1e9
             if time.time() - retired_at > RETIRED_SECONDS:
                 path.unlink(missing_ok=True)
-        for path in visible(folder, rf"\.tmp-{UNIQUE}"):
-            if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
-                path.unlink()
+    remove_abandoned(folder)
 
 
 def retire_all(folder: Path) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from teachtext.base.errors import InputError, StorageError
-from teachtext.base.files import KEY, UNIQUE, unique_name, visible
+from teachtext.base.files import ABANDONED_SECONDS, KEY, UNIQUE, unique_name, visible
 from teachtext.base.fingerprints import merge_records
 from teachtext.base.keys import hex_keys
 from teachtext.base.progress import progress_bar
@@ -24,7 +24,6 @@ from teachtext.store.segment import SEGMENT_BYTES, DamagedSegmentError, Rows, Se
 from teachtext.store.spec import Spec
 
 # Anything younger may belong to a job that is still running.
-ABANDONED_SECONDS = 24 * 3600
 HIDDEN = rf"\.(tmp|damaged|deleted)-{UNIQUE}(\.zarr)?"
 
 

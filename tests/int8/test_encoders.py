@@ -1,17 +1,22 @@
 """Encoders in int8 against themselves in float32, and when they run so."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
 
 from teachtext.base.devices import encoder_dtype
 from teachtext.base.errors import InputError
+from teachtext.base.files import unique_name
 from teachtext.embeddings.registry import load_text_encoder
 from teachtext.embeddings.tower import TowerEncoder
 from teachtext.experts.aligned import AlignedExpert
 from teachtext.experts.registry import load_expert
+from teachtext.int8.converted import VERSION
 from teachtext.media.requests import Sample
-from tests.embeddings.agreement import assert_agree, resolve_expert
+from tests import tiny
+from tests.embeddings.agreement import assert_agree, resolve_expert, resolve_text
 
 CAPTIONS = ["a dog runs", "", "the red ball " * 40, "a man", "a cat in the garden"]
 
@@ -31,6 +36,27 @@ def test_siglips_towers_agree_with_float32_whatever_is_in_the_batch(encoders, ca
     ours, theirs = (np.concatenate(encoder.encode(CAPTIONS)) for encoder in (low, full))
     assert_agree(ours, theirs)
     np.testing.assert_allclose(ours[3:4], low.encode(CAPTIONS[3:4])[0], rtol=1e-3, atol=1e-5)
+
+
+def test_a_sentence_encoder_agrees_with_float32_whatever_is_in_the_batch(cache, tmp_path):
+    folder = tiny.tiny_sentences(tmp_path / "model", transformer=tiny.tiny_bert)
+    spec = resolve_text(f"hf:{folder}", None, cache)
+    low, full = (load_text_encoder(spec, cache, "cpu", precision) for precision in ("int8", "float32"))
+    captions = [*CAPTIONS, "a cat runs", "the red dog"] * 50
+    ours, theirs = (np.concatenate(encoder.encode(captions)) for encoder in (low, full))
+    assert (bool(low.int8), full.int8) == (True, None)
+    assert_agree(ours, theirs)
+    np.testing.assert_allclose(ours[5:6], low.encode(captions[5:6])[0], rtol=1e-3, atol=1e-5)
+
+
+def test_what_a_killed_conversion_left_goes_after_a_day(encoders, cache, kept):
+    old, recent = (kept / "teachtext" / f"int8-{VERSION}" / f".tmp-{unique_name()}" for _ in range(2))
+    for folder in (old, recent):
+        folder.mkdir(parents=True)
+        (folder / "tower.weights").touch()
+    os.utime(old, (0, 0))
+    load_expert(resolve_expert(encoders.siglip, 8, cache), cache, "cpu", "int8")
+    assert (old.exists(), recent.exists()) == (False, True)
 
 
 @pytest.mark.parametrize(
