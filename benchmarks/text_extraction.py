@@ -9,13 +9,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 import click
-import numpy as np
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.inputs import random_encoder, sentences
-from benchmarks.timing import record, report, timed
+from benchmarks.timing import record, report, require_same, timed
 from teachtext import Workspace
 from teachtext.base.devices import choose_device, encoder_dtype, int8_is_fastest
 from teachtext.base.files import text_key
@@ -28,7 +27,6 @@ from teachtext.experts.registry import DEFAULT_EXPERT
 DEVICE = choose_device()
 DTYPE = encoder_dtype(DEVICE)
 BATCH = 1024 if DEVICE.type == "cuda" else 32
-LEAST_MEAN_COSINE = 0.998
 
 
 def gpt2_peer(folder, texts):
@@ -60,13 +58,6 @@ def without_the_model(extract):
         patch("teachtext.embeddings.causal.tokens_per_batch", return_value=budget),
     ):
         return extract()
-
-
-def require_same(ours, theirs):
-    cosines = torch.cosine_similarity(torch.from_numpy(ours).float(), torch.from_numpy(theirs).float())
-    print(f"  cosine between the two: mean {cosines.mean():.5f}, lowest {cosines.min():.5f}")
-    if not cosines.mean() >= LEAST_MEAN_COSINE:
-        raise SystemExit("The two sides disagree.")
 
 
 @click.command(help=__doc__)
@@ -102,7 +93,8 @@ def main(encoder, captions, random_weights, count, precision):
         theirs, expected = timed(lambda: peer(texts))
         ours, _ = timed(lambda: extract("timed"))
         found = dict(workspace.cache.open(spec).read([text_key(caption) for caption in texts]))
-    require_same(np.concatenate([found[position].values for position in range(len(texts))]), expected)
+    int8 = is_tower and (precision == "int8" or (precision == "auto" and int8_is_fastest(DEVICE)))
+    require_same([found[position].values for position in range(len(texts))], [expected], int8)
     name, library = ("the default text tower", "transformers") if is_tower else ("GPT-2", "sentence-transformers")
     report(f"{len(texts)} captions through {name}", f"{library} in {str(DTYPE).removeprefix('torch.')}", theirs, ours)
 

@@ -25,14 +25,13 @@ from PIL import Image
 
 from benchmarks import footage, video_peer
 from benchmarks.inputs import random_encoder, write_copies
-from benchmarks.timing import record, timed
+from benchmarks.timing import record, require_same, timed
 from teachtext import Workspace
-from teachtext.base.devices import gpu_count
+from teachtext.base.devices import choose_device, gpu_count, int8_is_fastest
 from teachtext.datasets.folder import find_videos
 from teachtext.experts.registry import DEFAULT_EXPERT, EXPERTS
 
 FREE_EXPERT = "benchmarks.free_expert:Free"
-LEAST_MEAN_COSINE = 0.998
 FRAMES_TO_COMPARE = 8
 # Importing benchmarks.timing has made the command line's settings, which the peer should not inherit.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
@@ -122,7 +121,7 @@ class Contest:
         found = self.workspace.cache.open(spec).read([video.key for video in videos])
         return {videos[position].name: rows for position, rows in found}
 
-    def require_same(self, path, rows):
+    def check_rows(self, path, rows):
         """Give the peer some of the frames that `extract` took, and compare.
 
         Here Pillow resizes them, as SigLIP's processor does. decord's own resizing keeps a cosine of only 0.99 to that.
@@ -135,10 +134,8 @@ class Contest:
         frames = reader.get_batch(np.round(rows.times[chosen] * reader.get_avg_fps()).astype(int)).asnumpy()
         frames = np.stack([Image.fromarray(frame).resize((video_peer.SIDE,) * 2, resample) for frame in frames])
         theirs = video_peer.encode(video_peer.load_model(self.weights, device), torch.from_numpy(frames).to(device))
-        cosine = torch.cosine_similarity(theirs.float().cpu(), torch.tensor(rows.values[chosen]).float()).mean()
-        print(f"  mean cosine between the two: {cosine:.5f}")
-        if not cosine >= LEAST_MEAN_COSINE:
-            raise SystemExit("The two sides disagree.")
+        int8 = self.expert == DEFAULT_EXPERT and int8_is_fastest(choose_device())
+        require_same([rows.values[chosen]], [theirs.float().cpu().numpy()], int8)
 
 
 def compare(contest, work, videos):
@@ -157,7 +154,8 @@ def compare(contest, work, videos):
         ratio=theirs.seconds / ours.seconds,
     )
     if not free:
-        contest.require_same(videos / min(rows), rows[min(rows)])
+        name = next((name for name in sorted(rows) if has_square_pixels(videos / name)), min(rows))
+        contest.check_rows(videos / name, rows[name])
 
 
 @contextmanager
@@ -195,8 +193,8 @@ def has_square_pixels(path):
 
 def link_videos(source, folder, count):
     folder.mkdir()
-    found = ((source / name).resolve() for name in find_videos(source))
-    for index, path in zip(range(count), filter(has_square_pixels, found), strict=False):
+    for index, name in zip(range(count), find_videos(source), strict=False):
+        path = (source / name).resolve()
         (folder / f"{index:06}{path.suffix}").symlink_to(path)
 
 
