@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 import torch
@@ -91,3 +93,9 @@ def test_a_wrong_type_gets_a_message(workspace, world, call):
 
 def test_numpy_values_are_valid_arguments(workspace, world):
     assert len(workspace.search("d", np.array(["w1", "w2"]), top=np.int64(2), windows=np.False_)[1]["results"]) == 2
+
+
+def test_signatures_can_be_read_though_they_name_late_imports():
+    for name, method in inspect.getmembers(Workspace, inspect.isfunction):
+        if not name.startswith("_"):
+            assert "self" in inspect.signature(method).parameters, name

@@ -80,22 +80,24 @@ def training_dtype(device: torch.device) -> torch.dtype:
 
 
 def announce_device(device: torch.device, dtype: torch.dtype | str | None = None) -> None:
-    """Log the device and the precision (by default float32), and why a GPU that is here goes unused.
+    """Log the device, the precision if one is given, and why a GPU that is here goes unused.
 
     Call it wherever work starts: a process says the same thing only once, for its workers too.
     """
     import torch
 
-    precision = str(dtype or torch.float32).removeprefix("torch.")
+    if _announced and not dtype:
+        return
+    precision = f" in {str(dtype).removeprefix('torch.')}" if dtype else ""
     if device.type == "cuda":
         index = torch.cuda.current_device() if device.index is None else device.index
-        log.info("Using cuda:%d (%s) in %s.", index, torch.cuda.get_device_name(index), precision)
+        log.info("Using cuda:%d (%s)%s.", index, torch.cuda.get_device_name(index), precision)
     elif problem := _gpu_problem():
-        log.warning("Using the CPU in %s. %s", precision, problem)
+        log.warning("Using the CPU%s. %s", precision, problem)
     elif gpu_count():
-        log.info("Using the CPU in %s, as --device asks.", precision)
+        log.info("Using the CPU%s, as --device asks.", precision)
     else:
-        log.info("Using the CPU in %s.", precision)
+        log.info("Using the CPU%s.", precision)
 
 
 def forget_announcements() -> None:

@@ -36,13 +36,13 @@ class Gains:
         twins = [run for run in self.runs if stored_differences(student, run) == ["--teachers"] and not run.teachers]
         scores = {run.name: self._validation(run, student) for run in (student, *teachers, *twins[:1])}
 
-        def merit(run: Run) -> tuple[float, int]:
+        def strength(run: Run) -> tuple[float, int]:
             """Without validation data, the teacher that reads the most counts as the best."""
             val = scores[run.name]
             return val["geomean"] if val else 0.0, len(run.architecture.inputs.texts)
 
         own = self._contender(student, scores[student.name])
-        best = max(teachers, key=merit)
+        best = max(teachers, key=strength)
         teacher = self._contender(best, scores[best.name])
         untaught = self._contender(twins[0], scores[twins[0].name]) if twins else None
         over_untaught = _points(own, untaught) if untaught else None

@@ -53,11 +53,12 @@ class Ranking(ABC):
         """Of those videos that the model can score."""
         columns = self.searcher.columns
         videos = np.array(sorted(columns.live[key] for key in keys if key in columns.live), np.int64)
-        scores = self._corrected(self._plain(videos), videos).tolist()
-        return {
-            columns.keys[video]: max([score, *(float(parts.max()) for parts in self._parts(video).values())])
-            for video, score in zip(videos.tolist(), scores, strict=True)
-        }
+        plain, best = self._plain(videos), {}
+        wholes = zip(videos.tolist(), plain[:, None], self._corrected(plain, videos)[:, None], strict=True)
+        for video, own_plain, own in wholes:
+            self._known[video, "whole"] = own_plain, own
+            best[columns.keys[video]] = max(float(part.max()) for part in (own, *self._parts(video).values()))
+        return best
 
     def match(self, key: str) -> Match:
         columns = self.searcher.columns

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, get_args, get_
 from teachtext.base.errors import InputError
 from teachtext.base.options import checked
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Where these are quoted, it is so that a TypedDict's annotations can be read without them.
     from teachtext.models.base import Model
     from teachtext.train.losses.base import DistillLoss, Loss
 
@@ -45,8 +45,8 @@ class TrainOptions(ComputeOptions, total=False):
     also: Names
     init: str
     tensorboard: Location
-    model: str | type[Model]
-    loss: str | type[Loss]
+    model: "str | type[Model]"  # noqa: UP037
+    loss: "str | type[Loss]"  # noqa: UP037
     seed: int
     epochs: int
     rounds: int
@@ -84,9 +84,9 @@ class TrainOptions(ComputeOptions, total=False):
 
 class DistillOptions(TrainOptions, total=False):
     teachers: Names
-    teacher_model: str | type[Model]
+    teacher_model: "str | type[Model]"  # noqa: UP037
     teacher_experts: Names
-    distill_loss: str | type[DistillLoss]
+    distill_loss: "str | type[DistillLoss]"  # noqa: UP037
     distill_weight: float
     denoise: int
     aggregate: Literal["mean", "min", "max"]
@@ -120,6 +120,7 @@ def _checking(method: Callable) -> Callable:
                 bound.arguments[name] = value if isinstance(value, os.PathLike) else plain
         return method(*bound.args, **bound.kwargs)
 
+    call.__signature__ = signature  # type: ignore[attr-defined]
     return call
 
 

@@ -57,8 +57,14 @@ def test_a_gpu_that_torch_does_not_see_is_explained(cuda, visible, reason, monke
 def test_the_cpu_needs_a_reason_only_beside_a_gpu(caplog):
     devices.announce_device(devices.choose_device(), torch.bfloat16)
     with pretend_gpu():
-        devices.announce_device(devices.choose_device("cpu"))
+        devices.announce_device(devices.choose_device("cpu"), torch.float32)
     assert caplog.messages == ["Using the CPU in bfloat16.", "Using the CPU in float32, as --device asks."]
+
+
+def test_no_precision_is_named_for_work_whose_encoders_each_choose_their_own(caplog):
+    for dtype in (None, "int8", None):
+        devices.announce_device(devices.choose_device("cpu"), dtype)
+    assert caplog.messages == ["Using the CPU.", "Using the CPU in int8."]
 
 
 def test_only_a_lack_of_gpu_memory_is_explained_as_one():

@@ -84,7 +84,7 @@ def test_editors_know_every_built_in_option():
         "tensorboard",
         *ComputeOptions.__annotations__,
     }
-    assert DistillOptions.__optional_keys__ == {
+    assert DistillOptions.__annotations__.keys() == {
         *owned,
         *settable(Training),
         *settable(Teaching),
