@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from teachtext.base.devices import choose_device
-from teachtext.base.errors import InputError, StorageError
-from teachtext.base.files import digest, read_record, text_key, user_path
+from teachtext.base.errors import EXPORT_AGAIN, InputError, StorageError
+from teachtext.base.files import Location, digest, read_record, text_key, user_path
 from teachtext.base.hub import bundle_folder
 from teachtext.base.plugins import allow
 from teachtext.batches.inputs import Input
@@ -32,12 +32,11 @@ from teachtext.models.architecture import Architecture
 from teachtext.models.base import Embedding, Model
 from teachtext.models.embedded import embed_texts, embed_videos
 from teachtext.models.features import Features
-from teachtext.models.packing import EXPORT_AGAIN, BundleRecord, read_bundle
+from teachtext.models.packing import BundleRecord, read_bundle
 from teachtext.models.weights import load_tensors, load_weights, save_tensors, uninitialised
 from teachtext.store.cache import Cache
 from teachtext.store.segment import Rows
 
-Location = str | os.PathLike[str]
 WEIGHTS, BANK = "weights.safetensors", "bank.safetensors"
 SENTENCES_AT_ONCE = 256
 BANK_CAPTIONS = 2048

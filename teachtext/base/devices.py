@@ -79,6 +79,16 @@ def training_dtype(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
 
 
+def seed_torch(seed: int, device: torch.device) -> None:
+    """Unlike torch.manual_seed, this leaves the caller's other GPUs alone."""
+    import torch
+
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
 def announce_device(device: torch.device, dtype: torch.dtype | str | None = None) -> None:
     """Log the device, the precision if one is given, and why a GPU that is here goes unused.
 

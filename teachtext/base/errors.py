@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from itertools import islice
 
+EXPORT_AGAIN = "The bundle is incomplete or damaged. Copy or export it again."
+
 
 class TeachTextError(Exception):
     """The base of every error that the command line prints without a traceback."""

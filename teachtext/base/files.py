@@ -42,6 +42,7 @@ KEY_BYTES = 16
 KEY = "[0-9a-f]{32}"
 UNIQUE = "[0-9a-f]+-[0-9a-f]{8}"
 
+Location = str | os.PathLike[str]
 Migration = Callable[[dict[str, Any]], dict[str, Any]]  # From an older format to the present one.
 
 
@@ -74,7 +75,7 @@ def checked_name(name: str, kind: str) -> str:
     return name
 
 
-def user_path(location: str | os.PathLike[str]) -> Path:
+def user_path(location: Location) -> Path:
     """An absolute path, with ~ expanded where it names a home."""
     if not isinstance(location, str | os.PathLike):
         raise InputError(f"{location!r} is not a path. Give it as text, or as a Path.")

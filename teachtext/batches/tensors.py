@@ -101,8 +101,8 @@ class Ragged:
 
     def take(self, index: Tensor) -> Padded:
         lengths = self.lengths[index]
-        # A CUDA graph needs the same shape each time. On a CPU, less padding is less work.
-        longest = self.longest if index.is_cuda else max(1, int(lengths.max()))
+        # A CUDA graph needs the same shape each time. In main memory, less padding is less work.
+        longest = self.longest if self.values.is_cuda else max(1, int(lengths.max()))
         steps = torch.arange(longest, device=index.device)
         mask = steps < lengths[:, None]
         return Padded(take(self.values, (self.starts[index, None] + steps) * mask).float(), mask)

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from teachtext.base.errors import InputError
-from teachtext.base.files import user_path
+from teachtext.base.files import Location, user_path
 from teachtext.base.tables import TEXT, decoded
 from teachtext.datasets.captions import CaptionRows, read_captions
 from teachtext.datasets.split_words import SPLIT_NAMES
 
 log = logging.getLogger(__name__)
 
-Location = str | os.PathLike[str]
 Captions = Location | Sequence[Location] | Mapping[str, Location | Sequence[Location]] | None
 """A FILE or SPLIT=FILE, a list of those, or the files by split."""
 

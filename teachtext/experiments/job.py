@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from teachtext.base.devices import choose_device, explain_gpu_memory
+from teachtext.base.devices import choose_device, explain_gpu_memory, seed_torch
 from teachtext.base.errors import EncoderError, InputError, StorageError, TeachTextError
 from teachtext.base.files import SAVE_SECONDS, text_key, visible
 from teachtext.batches.inputs import Inputs
@@ -89,7 +89,7 @@ class TrainingJob:
         beside_model = replace(memory, reserved=self._model_bytes(memory))
         examples, validation = self._examples(splits, beside_model)
         teachers = [self._embedded(teacher, examples, beside_model) for teacher in self.teachers]
-        loop.seed_torch(config.training.seed, memory.device)
+        seed_torch(config.training.seed, memory.device)
         model = run.architecture.build().to(memory.device)
         # The run is recorded only once its data has loaded, so that a mistake does not take up its name.
         self.runs.begin(run, seen)

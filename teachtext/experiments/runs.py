@@ -198,11 +198,10 @@ class Runs:
         return runs
 
     def seeds(self, name: str) -> list[str]:
-        """The run of this name, or else those that `--seeds` made under it."""
-        if self.has(name):
-            return [name]
+        """The runs that `--seeds` made under a name, and then the run of that very name. With neither, the name."""
         matches = (re.fullmatch(rf"{re.escape(name)}-seed(\d+)", other) for other in self.names())
-        return [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))] or [name]
+        series = [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))]
+        return series if series and not self.has(name) else [*series, name]
 
     def finished(self, name: str) -> Run:
         """A run that is ready to be used."""

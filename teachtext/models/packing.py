@@ -8,14 +8,12 @@ from typing import Any
 
 from teachtext.base.checkpoints import pin_files
 from teachtext.base.checksums import verify_checksum
-from teachtext.base.errors import InputError
+from teachtext.base.errors import EXPORT_AGAIN, InputError
 from teachtext.base.files import read_record
 from teachtext.base.fingerprints import Stamp
 from teachtext.models.architecture import Architecture, from_format_1
 from teachtext.store.cache import Cache
 from teachtext.store.spec import Spec
-
-EXPORT_AGAIN = "The bundle is incomplete or damaged. Copy or export it again."
 
 
 @dataclass(frozen=True, kw_only=True)

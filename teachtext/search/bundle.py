@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from teachtext.base.errors import InputError, StorageError
+from teachtext.base.errors import EXPORT_AGAIN, InputError, StorageError
 from teachtext.base.files import staged, write_record
 from teachtext.base.fingerprints import Stamp, file_key, has_stamp
 from teachtext.base.results import BundleExport
@@ -16,7 +16,6 @@ from teachtext.datasets.dataset import Caption, Dataset, Video
 from teachtext.evaluate.generic import generic_sentences, store_rows
 from teachtext.models.architecture import Architecture
 from teachtext.models.packing import (
-    EXPORT_AGAIN,
     BundleRecord,
     pack_encoder,
     pack_encoders,

@@ -26,7 +26,6 @@ from teachtext.search.shortlist import Shortlist, is_worth_coding
 
 QUERIES_AT_ONCE = 64
 SCORES_AT_ONCE = 1 << 25
-GPU_SHARE = 0.75
 
 
 class Searcher:
@@ -36,7 +35,7 @@ class Searcher:
         self._is_coded = retriever.has_text_encoders and is_worth_coding(retriever.model, index)
         memory = retriever.memory
         # A GPU scores all that it can hold sooner than a CPU scans the codes.
-        self._is_exact = not self._is_coded or (memory.device.type == "cuda" and index.size < GPU_SHARE * memory.free())
+        self._is_exact = not self._is_coded or memory.holds(index.size)
         memory = memory if self._is_exact else replace(memory, resident=False)
         self.columns = Columns(retriever, index.segments, {video.key for video in dataset.videos}, memory)
         # By key, so that the order in which videos were indexed decides nothing.

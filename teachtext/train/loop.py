@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from teachtext.base.devices import seed_torch
 from teachtext.base.errors import TeachTextError
 from teachtext.base.progress import progress_bar
 from teachtext.batches.loader import Examples
@@ -79,10 +80,3 @@ def epoch_batches(clip_of: Tensor, training: Training, random: np.random.Generat
         order = random.permutation(starts + (first + turn) % counts)
         batches += torch.from_numpy(order).to(clip_of.device).tensor_split(cuts)
     return batches
-
-
-def seed_torch(seed: int, device: torch.device) -> None:
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        with torch.cuda.device(device):
-            torch.cuda.manual_seed(seed)

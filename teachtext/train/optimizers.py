@@ -2,8 +2,10 @@
 
 import math
 import shutil
+import sysconfig
 from collections.abc import Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,10 +32,10 @@ def rate_factor(training: Training, step: int, steps_per_epoch: int) -> float:
 
 
 def layers_to_fuse(model: nn.Module, training: Training, device: torch.device) -> list[WideLinear]:
-    """Those that `fused_update` can take. Clipping needs their gradients, and Triton needs a C compiler."""
+    """Those that `fused_update` can take. Clipping needs their gradients, and Triton compiles a module of Python's."""
     if training_dtype(device) != torch.bfloat16 or training.clip_norm:
         return []
-    if not (find_spec("triton") and shutil.which("gcc")):
+    if not (find_spec("triton") and shutil.which("gcc") and Path(sysconfig.get_path("include"), "Python.h").exists()):
         return []
     wide = [layer for layer in model.modules() if isinstance(layer, WideLinear) and layer.weight.requires_grad]
     return [layer for layer in wide if layer.weight.numel() >= FEWEST_FUSED_WEIGHTS]

@@ -11,6 +11,7 @@ from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, get_args, get_origin
 
 from teachtext.base.errors import InputError
+from teachtext.base.files import Location
 from teachtext.base.options import checked
 
 if TYPE_CHECKING:  # Where these are quoted, it is so that a TypedDict's annotations can be read without them.
@@ -18,7 +19,6 @@ if TYPE_CHECKING:  # Where these are quoted, it is so that a TypedDict's annotat
     from teachtext.train.losses.base import DistillLoss, Loss
 
 
-Location = str | os.PathLike[str]
 Names = str | Sequence[str] | None
 """A list of names, or one string with commas between them."""
 

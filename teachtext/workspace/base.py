@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from teachtext.base.errors import InputError
-from teachtext.base.files import user_path
+from teachtext.base.files import Location, user_path
 from teachtext.base.plugins import allow, remembered
 from teachtext.datasets.catalog import Catalog
 from teachtext.datasets.dataset import Dataset
@@ -13,7 +13,7 @@ from teachtext.embeddings.registry import feature_name
 from teachtext.experiments.runs import Runs
 from teachtext.pipeline.shards import waits_for_shards
 from teachtext.store.cache import Cache
-from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.arguments import Names
 
 if TYPE_CHECKING:
     from teachtext.batches.tensors import Memory

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError, MissingFeaturesError
-from teachtext.base.files import user_path
+from teachtext.base.files import Location, user_path
 from teachtext.base.options import checked
 from teachtext.base.plugins import remember
 from teachtext.base.results import EvaluationResult, RunSummary, StudentSummary
@@ -21,7 +21,7 @@ from teachtext.experiments.sweep import read_sweep
 from teachtext.models import ZERO_SHOT
 from teachtext.models.features import Features
 from teachtext.report.table import too_few_videos
-from teachtext.workspace.arguments import ComputeOptions, DistillOptions, Location, Names, TrainOptions
+from teachtext.workspace.arguments import ComputeOptions, DistillOptions, Names, TrainOptions
 from teachtext.workspace.base import Base, feature_names, split_names
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class Experiments(Base):
             moments=moment_recall if moments else None,
         )
         evaluations, evaluators = self._evaluations([*names, *baseline], dataset, split, device, qb_norm, scoring)
-        results = self._compare(evaluations, evaluators, min(baseline, default=None))
+        results = self._compare(evaluations, evaluators, baseline[0] if baseline else None)
         for way, file in files.items():
             write_ranks(file, way, evaluations, top)
         return cast(list[EvaluationResult], results)

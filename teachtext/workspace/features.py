@@ -9,7 +9,7 @@ from typing import Any, Unpack, cast
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
-from teachtext.base.files import user_path
+from teachtext.base.files import Location, user_path
 from teachtext.base.kinds import count_kinds
 from teachtext.base.options import parse, pick
 from teachtext.base.plugins import remember
@@ -35,7 +35,7 @@ from teachtext.pipeline.plan import Plan
 from teachtext.pipeline.shards import Shard, save_scan, without_mark
 from teachtext.pipeline.subtitles import SubtitleUpdate
 from teachtext.pipeline.words import wordless_hint
-from teachtext.workspace.arguments import ExtractOptions, Location, Names
+from teachtext.workspace.arguments import ExtractOptions, Names
 from teachtext.workspace.base import Base, split_names
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
-from teachtext.base.files import staged, user_path
+from teachtext.base.files import Location, staged, user_path
 from teachtext.base.results import ReportResult
-from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.arguments import Names
 from teachtext.workspace.experiments import Experiments
 
 log = logging.getLogger(__name__)
@@ -45,13 +45,13 @@ class Reporting(Experiments):
         from teachtext.report.thumbnails import Thumbnails
 
         named = series_of(evaluations)
-        baseline = baseline_of(named, min(baselines)) if baselines else None
+        baseline = baseline_of(named, baselines[0]) if baselines else None
         students = [own for own in named if any(seed.run and seed.run.teachers and seed.name in names for seed in own)]
         finder = Studies(named, evaluators, self.runs.all(), qb_norm)
         studies = [finder.of(student, baseline) for student in students]
         besides = finder.besides(studies)
         untaught = next((study.baseline[0].name for study in studies if study.baseline), None)
-        results = self._compare(evaluations, evaluators, min(baselines, default=untaught), besides)
+        results = self._compare(evaluations, evaluators, baselines[0] if baselines else untaught, besides)
         thumbnails = Thumbnails(self.datasets, self.cache.fingerprints, user_path(videos) if videos else None)
         page = render([*named, *series_of(besides)], results, studies, thumbnails)
         with staged(target) as temporary:

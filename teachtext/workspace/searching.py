@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, TypedDict, Unpack, overload
 
 from teachtext.base.devices import announce_device, choose_device, explain_gpu_memory
 from teachtext.base.errors import InputError, some
-from teachtext.base.files import user_path
+from teachtext.base.files import Location, user_path
 from teachtext.base.hub import bundle_folder, is_hub_id
 from teachtext.base.results import Answer, BundleExport, FeatureExport, SearchResult, TranscriptExport
 from teachtext.datasets.dataset import Dataset
 from teachtext.search.queries import Options, checked_query
-from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.arguments import Names
 from teachtext.workspace.base import Base, split_names
 
 if TYPE_CHECKING:

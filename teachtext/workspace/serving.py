@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from teachtext.base.devices import explain_gpu_memory
 from teachtext.base.errors import InputError
-from teachtext.base.files import digest, user_path
+from teachtext.base.files import Location, digest, user_path
 from teachtext.base.hub import is_hub_id
 from teachtext.base.plugins import allowed
 from teachtext.datasets.video_folders import real_path
 from teachtext.store.feature import segment_paths
-from teachtext.workspace.arguments import Location, Names
+from teachtext.workspace.arguments import Names
 from teachtext.workspace.base import split_names
 from teachtext.workspace.indexing import Indexer, Order, dataset_for, default_experts
 from teachtext.workspace.searching import Searching

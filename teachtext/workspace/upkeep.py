@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import cast
 
 from teachtext.base.errors import InputError, StorageError
-from teachtext.base.files import user_path
+from teachtext.base.files import Location, user_path
 from teachtext.base.results import Compaction, PrunedItem, Pruning, Status, Verification
 from teachtext.pipeline.status import datasets_status
 from teachtext.store import upkeep
 from teachtext.store.spec import Spec
 from teachtext.store.workspaces import registrations
-from teachtext.workspace.arguments import Location
 from teachtext.workspace.base import Base
 
 log = logging.getLogger(__name__)

@@ -175,6 +175,14 @@ def test_the_committed_sweep_is_readable(request):
     assert len({name for name, _ in runs}) == len(runs) > 10
 
 
+def test_a_run_hides_no_series_of_the_same_name(workspace, toy):
+    workspace.train("toy", name="base", **QUICK)
+    workspace.train("toy", name="base", seeds=2, **QUICK)
+    results = workspace.evaluate("base", against="base")
+    assert [own["series"]["runs"] for own in results] == [["base-seed0", "base-seed1"]] * 2 + [["base"]]
+    assert [own["difference"] is None for own in results] == [True, True, False]
+
+
 def test_evaluate_joins_seeds_and_writes_every_format(workspace, toy, tmp_path):
     workspace.train("toy", name="a_b", seeds=3, **QUICK)
     workspace.train("toy", name="other", text="words", **QUICK)

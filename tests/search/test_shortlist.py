@@ -145,10 +145,10 @@ def test_a_model_whose_score_is_no_product_stays_exact(workspace, large):
     assert not codes(workspace.path)
 
 
-@pytest.mark.parametrize(("share", "is_coded"), [(0.75, False), (0, True)])
-def test_a_gpu_scores_all_of_an_index_that_it_can_hold(workspace, large, monkeypatch, share, is_coded):
+@pytest.mark.parametrize(("headroom", "is_coded"), [(0.125, False), (1, True)])
+def test_a_gpu_scores_all_of_an_index_that_it_can_hold(workspace, large, monkeypatch, headroom, is_coded):
     expected = exact_twin(workspace).search("d", QUERIES)
-    monkeypatch.setattr("teachtext.search.searcher.GPU_SHARE", share)
+    monkeypatch.setattr("teachtext.batches.tensors.HEADROOM", headroom)
     with pretend_gpu():
         assert workspace.search("d", QUERIES, device="cuda") == rounded(expected)
     assert bool(codes(workspace.path)) == is_coded

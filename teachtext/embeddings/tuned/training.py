@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from teachtext.base.devices import announce_device, training_dtype
+from teachtext.base.devices import announce_device, seed_torch, training_dtype
 from teachtext.base.errors import TeachTextError
 from teachtext.base.pretrained import Frozen, load_tokenizer
 from teachtext.base.progress import progress_bar
@@ -35,11 +35,7 @@ def tune(
     optimizer = torch.optim.AdamW(model.parameters(), lr=tuning.learning_rate, fused=True)
     perplexities, best_epoch, best = [perplexity(model, held_out)], 0, {}
     with torch.random.fork_rng([frozen.device] if frozen.device.type == "cuda" else []):
-        # Not torch.manual_seed, which would also seed the caller's other GPUs, for good.
-        torch.default_generator.manual_seed(tuning.seed)
-        if frozen.device.type == "cuda":
-            with torch.cuda.device(frozen.device):
-                torch.cuda.manual_seed(tuning.seed)
+        seed_torch(tuning.seed, frozen.device)
         for epoch in range(1, tuning.epochs + 1):
             _epoch(model, optimizer, _batches(captions, tuning, epoch), f"epoch {epoch}")
             perplexities.append(perplexity(model, held_out))

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from teachtext.base.errors import StorageError
+from teachtext.base.errors import EXPORT_AGAIN, StorageError
 from teachtext.base.files import digest, read_record, visible, write_record
 from teachtext.base.fingerprints import Stamp, stamp_of
 from teachtext.datasets.catalog import Pins
@@ -25,7 +25,6 @@ from teachtext.store.feature import segment_paths
 from teachtext.store.spec import Spec
 
 RECORD = "words.json"
-REMEDY = "The bundle is incomplete or damaged. Copy or export it again."
 
 
 @dataclass(frozen=True)
@@ -78,18 +77,18 @@ class WordIndex:
         """What `save` wrote. A bundle from before there were words has none."""
         if not (folder / RECORD).exists():
             if visible(folder, SEGMENT_NAME):
-                raise StorageError(f"{folder / RECORD} is missing. {REMEDY}")
+                raise StorageError(f"{folder / RECORD} is missing. {EXPORT_AGAIN}")
             return cls([], cache, device)
-        record = read_record(folder / RECORD, "words", _Record, REMEDY)
+        record = read_record(folder / RECORD, "words", _Record, EXPORT_AGAIN)
         if digest([vars(saved) for saved in record.corpora]) != record.checksum:
-            raise StorageError(f"{folder / RECORD} does not match its checksum. {REMEDY}")
+            raise StorageError(f"{folder / RECORD} does not match its checksum. {EXPORT_AGAIN}")
         corpora = []
         for saved in record.corpora:
             corpus = Corpus(source=saved.source, items=saved.items)
             corpus.encoder = unpack(Spec.from_json(saved.encoder)) if saved.encoder else None
             for name in saved.files:
                 if not (segment := WordSegment.open(folder / name, cache.fingerprints)):
-                    raise StorageError(f"{folder / name} is gone or has changed. {REMEDY}")
+                    raise StorageError(f"{folder / name} is gone or has changed. {EXPORT_AGAIN}")
                 corpus.segments.append(segment)
             corpora.append(corpus)
         return cls(corpora, cache, device)
