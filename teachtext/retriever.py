@@ -167,7 +167,7 @@ class Retriever:
     def filled(self, captions: Bank | None) -> Bank | None:
         """A bank of captions, joined by the generic sentences unless it has as many."""
         sentences = generic_sentences()
-        if captions and len(captions.owners) >= len(sentences):
+        if captions and captions.usable >= len(sentences):
             return captions
         if not self.has_text_encoders:
             return None  # A few captions alone do harm.

@@ -39,7 +39,7 @@ class Contender(TypedDict):
 
 class Gain(TypedDict):
     student: Contender
-    teacher: Contender
+    teacher: Contender | None
     untaught: Contender | None
     over_teacher: float | None
     over_untaught: float | None

@@ -47,8 +47,8 @@ def train(workspace: Workspace, dataset: str, **options: Any) -> Any:
 
 
 @command(show_students, cls=TrainingCommand)
-@list_option("--teachers", "Runs, text embeddings or zero-shot. Default: all but runs.")
-@click.option("--teacher-model", metavar="NAME", help="Default: the student's.")
+@list_option("--teachers", "Runs, text embeddings or zero-shot. Default: all but runs; for matched, the towers.")
+@click.option("--teacher-model", metavar="NAME", help="Default: the student's, or aligned for a light one.")
 @list_option("--teacher-experts", "Default: the student's. Giving them more is TeachVideo.")
 @training_options
 def distill(workspace: Workspace, dataset: str, **options: Any) -> Any:

@@ -34,15 +34,15 @@ class TrainingCommand(LateOptions):
 
 
 def _options(named: dict[str, str], student: bool) -> list[click.Option]:
-    from teachtext.models import DEFAULTS, MODELS
+    from teachtext.models import DEFAULTS, MODELS, STUDENT_DEFAULTS
     from teachtext.train.components import COMPONENTS, option_classes
     from teachtext.train.config import Teaching, Training
     from teachtext.train.losses import DEFAULT_DISTILL_LOSS, DEFAULT_LOSS
 
     defaults = {
-        "model": f"the first of {', '.join(DEFAULTS)} that suits the features",
+        "model": f"the first of {', '.join(STUDENT_DEFAULTS if student else DEFAULTS)} that suits the features",
         "loss": DEFAULT_LOSS,
-        "distill_loss": DEFAULT_DISTILL_LOSS,
+        "distill_loss": f"{DEFAULT_DISTILL_LOSS}; match for the model matched",
     }
     choosers = [name for name in COMPONENTS if student or name != "distill_loss"]
     options = []

@@ -23,7 +23,10 @@ def assign_splits(
     split, new ones all train.
     """
     stated, groups = _stated(rows)
-    few = len(groups) - len(stated) < FEWEST_TO_SPLIT
+    to_split = groups.keys() - stated.keys()
+    if all(earlier.get(name, "train") == "train" for name in to_split):  # The first held-out videos need company.
+        to_split -= earlier.keys()
+    few = len(to_split) < FEWEST_TO_SPLIT
     splits, origins = {}, {}
     for members in _linked(groups, keys):
         # Members that were apart and are now linked must meet. In training, none gives a false test score.

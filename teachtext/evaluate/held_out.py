@@ -50,6 +50,8 @@ def qb_norm_bank(model: Model, training: Examples, validation: Examples | None, 
     if validation is None:
         return None
     embedded, bank = Embedded.of(model, validation, memory), Bank.of(model, training)
+    if not bank.usable:  # All are captions of one video.
+        return None
     hubs = bank.hubness_at(BETAS, model, embedded.videos, _ids(validation))
     plain, _, *normalized = _rank(embedded, validation, hubs)
     results = [selection_key(summarize(t2v)) for t2v in (plain, *normalized)]

@@ -74,6 +74,12 @@ class Bank:
         owners = video_ids([clip.video.key for clip in training.gallery.clips]).to(queries.clip_of.device)
         return cls(tuple(torch.cat(pieces) for pieces in zip(*parts, strict=True)), owners[queries.clip_of[chosen]])
 
+    @property
+    def usable(self) -> int:
+        """The fewest sentences that any video is held against, since its own captions do not count."""
+        counts = self.owners[self.owners != NOBODY].unique(return_counts=True)[1]
+        return len(self.owners) - max(counts.tolist(), default=0)
+
     def select(self, index: Tensor) -> Bank:
         return Bank(select(self.texts, index), self.owners[index], self.beta)
 
@@ -87,8 +93,9 @@ class Bank:
         for own_ids, *part in zip(*(tensor.split(VIDEOS_PER_PRODUCT) for tensor in (ids, *videos)), strict=True):
             scores = model.score(self.texts, tuple(tensor.to(device) for tensor in part))
             # Search covers the training videos too, and matching its own captions does not make one a hub.
-            scores = scores.masked_fill(self.owners[:, None] == own_ids.to(device), -1.0)
-            parts.append([_qb_norm(scores, beta) if beta else _neighbours(scores) for beta in betas])
+            is_own = self.owners[:, None] == own_ids.to(device)
+            scores, others = scores.masked_fill(is_own, -1.0), (~is_own).sum(dim=0)
+            parts.append([_qb_norm(scores, beta) if beta else _neighbours(scores, others) for beta in betas])
         return [Hubness.join(pieces) for pieces in zip(*parts, strict=True)]
 
 
@@ -96,9 +103,11 @@ def _qb_norm(scores: Tensor, beta: float) -> Hubness:
     return Hubness((beta * scores).logsumexp(dim=0) / beta, *scores.max(dim=1))
 
 
-def _neighbours(scores: Tensor) -> Hubness:
-    nearest = scores.topk(max(round(NEIGHBOURS * len(scores)), 1), dim=0).values
-    offsets = NEIGHBOUR_WEIGHT * nearest.mean(dim=0)
+def _neighbours(scores: Tensor, others: Tensor) -> Hubness:
+    """`others` has for each video the number of sentences that are not its own."""
+    counts = (NEIGHBOURS * others.double()).round().long().clamp(min=1)  # (V,)
+    sums = scores.topk(int(counts.max()), dim=0).values.cumsum(dim=0)
+    offsets = NEIGHBOUR_WEIGHT * sums.gather(0, counts[None] - 1)[0] / counts
     return Hubness(offsets, offsets.new_empty(0), offsets.new_empty(0, dtype=torch.long))
 
 

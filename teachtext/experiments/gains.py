@@ -42,8 +42,8 @@ class Gains:
             return val["geomean"] if val else 0.0, len(run.architecture.inputs.texts)
 
         own = self._contender(student, scores[student.name])
-        best = max(teachers, key=strength)
-        teacher = self._contender(best, scores[best.name])
+        best = max(teachers, key=strength, default=None)  # They may have been deleted since.
+        teacher = self._contender(best, scores[best.name]) if best else None
         untaught = self._contender(twins[0], scores[twins[0].name]) if twins else None
         over_untaught = _points(own, untaught) if untaught else None
         adds_nothing = None if over_untaught is None else over_untaught < CLEAR_GAP
@@ -51,10 +51,10 @@ class Gains:
             "student": own,
             "teacher": teacher,
             "untaught": untaught,
-            "over_teacher": _points(own, teacher),
+            "over_teacher": _points(own, teacher) if teacher else None,
             "over_untaught": over_untaught,
-            "times_faster": _ratio(teacher["query_ms"], own["query_ms"]),
-            "times_smaller": _ratio(teacher["megabytes"], own["megabytes"]),
+            "times_faster": _ratio(teacher["query_ms"], own["query_ms"]) if teacher else None,
+            "times_smaller": _ratio(teacher["megabytes"], own["megabytes"]) if teacher else None,
             "teachers_add_nothing": adds_nothing,
             "advice": _advice(student, own, teacher, adds_nothing),
         }
@@ -89,12 +89,12 @@ def _ratio(theirs: float | None, ours: float | None) -> float | None:
     return theirs / ours if theirs and ours else None
 
 
-def _advice(student: Run, own: Contender, teacher: Contender, adds_nothing: bool | None) -> str | None:
+def _advice(student: Run, own: Contender, teacher: Contender | None, adds_nothing: bool | None) -> str | None:
     extract = f"teachtext extract {student.dataset}"
     if adds_nothing and student.architecture.inputs.pins.aligned():
         return (
             f"Teachers pay for a lighter student: run {extract} --text minilm, and distill with --text minilm. "
-            f"For more recall, add an aligned expert and train again: {extract} --experts so400m"
+            f"For more recall, add a stronger aligned expert and train again: {extract} --experts siglip2-large"
         )
     if adds_nothing:
         return (
@@ -104,7 +104,7 @@ def _advice(student: Run, own: Contender, teacher: Contender, adds_nothing: bool
     if not own["val"]:
         return "Recall is not compared, since the student has no validation split. Give extract --captions val=FILE."
     if MODELS.stored(student.architecture.model).imitates:
-        if teacher["val"] and own["val"]["geomean"] < FAR_BELOW * teacher["val"]["geomean"]:
+        if teacher and teacher["val"] and own["val"]["geomean"] < FAR_BELOW * teacher["val"]["geomean"]:
             return f"More sentences bring it nearer to its teachers, and need no videos: {extract} --sentences FILE"
     elif adds_nothing is None:
         return "To see what its teachers added, train the same model without them, and repeat this command."

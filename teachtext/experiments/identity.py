@@ -53,6 +53,7 @@ def _traits(run: Run, options: dict[str, Any]) -> dict[str, Any]:
         **{flag(name): list(value) if isinstance(value, tuple) else value for name, value in options.items()},
         "--text": [text.spec.key for text in inputs.texts],
         "--experts": [expert.spec.key for expert in inputs.experts],
+        "the number of aligned pairs": sum(expert.keep == "frames" for expert in inputs.experts),
         "--teachers": sorted(run.teachers.values()),
         "the dataset's videos or captions": run.data,
         **{name: value for name, value in _sources(run).items() if value},

@@ -109,7 +109,7 @@ class TrainingJob:
             if not (history := self._steps(step, validation, memory, stopping)):
                 return
             bank_of, epochs = partial(self._neighbours, memory), history["best_epoch"]
-            if start and epochs and not beats_start(step, start, epochs, validation, bank_of, memory):
+            if start and not (epochs and beats_start(step, start, epochs, validation, bank_of, memory)):
                 log.info(
                     f"{run.name} keeps the untrained scorer of plain search, since training on these "
                     f"{len(examples.queries.text_of)} captions does not clearly beat it on held-out clips. Caption "
@@ -188,7 +188,7 @@ class TrainingJob:
             return None
         bank = Bank.of(model, examples)
         if not model.starts_as_search:
-            return bank if len(bank.owners) >= SMALLEST_BANK else None
+            return bank if bank.usable >= SMALLEST_BANK else None
         retriever = Retriever(architecture=self.run.architecture, model=model, cache=self.cache, memory=memory)
         try:
             return retriever.filled(bank)

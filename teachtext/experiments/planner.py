@@ -53,7 +53,7 @@ class Planner:
         if request.name in self._requested:
             raise InputError(f"Two runs have the name {request.name!r}. Give each its own.")
         self._requested.add(request.name)
-        given, request = request, self._with_begun_pairs(self._with_recipe(request))
+        given, request = request, self._with_begun_defaults(self._with_recipe(request))
         start = self._start(request)
         request = continuing(request, start) if start else request
         run, config = self._run(request)
@@ -99,19 +99,21 @@ class Planner:
             teachers = choose("teachers", teachers, recipe.teachers, features.all_texts)
         texts = choose("text", request.texts, recipe.texts, features.all_texts)
         experts = choose("experts", request.experts, recipe.experts, features.all_experts)
-        if self.runs.has(request.name) and (begun := self.runs.read(request.name)).recipe == request.recipe:
+        if (begun := self.runs.begun(request.name)) and begun.recipe == request.recipe:
             pins = begun.architecture.inputs.pins
             texts = request.texts or self._as_begun(begun, pins.text, features.pins.text, texts)
             experts = request.experts or self._as_begun(begun, pins.experts, features.pins.experts, experts)
         options = recipe.options | with_schedule(request.options)
         return replace(request, options=options, texts=texts, experts=experts, teachers=teachers)
 
-    def _with_begun_pairs(self, request: Request) -> Request:
-        """A run that began with some of the dataset's aligned pairs keeps to those."""
-        if request.texts or len(pairs := self.features.pairs()) < 2 or not self.runs.has(request.name):
+    def _with_begun_defaults(self, request: Request) -> Request:
+        """A command keeps the defaults with which it made a run, for that run's further seeds and teachers too."""
+        if not ((begun := self.runs.begun(request.name)) and begun.first_defaults):
             return request
-        begun = list(self.runs.read(request.name).architecture.inputs.pins.text)
-        return replace(request, texts=begun) if set(begun) < set(pairs) else request
+        return replace(request, options={"hubs": "qb-norm", **request.options}, first_defaults=True)
+
+    def _features(self, request: Request, texts: Sequence[str], experts: Sequence[str]) -> Features:
+        return replace(self.features.choose(texts, experts), first_pair_only=request.first_defaults)
 
     def _as_begun(self, run: Run, used: Collection[str], held: Collection[str], papers: list[str]) -> list[str]:
         """A recipe's run keeps the features that it began with, though the dataset now has the paper's."""
@@ -125,7 +127,7 @@ class Planner:
 
     def _run(self, request: Request) -> tuple[Run, Config]:
         """The run as yet without its teachers, its identity and its series."""
-        dataset, features = self.dataset.name, self.features.choose(request.texts, request.experts)
+        dataset, features = self.dataset.name, self._features(request, request.texts, request.experts)
         model = request.options.get("model") or self._default_model(request, features)
         config = Config.of({**request.options, "model": model}, student=request.teachers is not None)
         if config.model.imitates and request.teachers is None:
@@ -167,6 +169,7 @@ class Planner:
             identity="",
             series="",
             recipe=request.recipe,
+            first_defaults=request.first_defaults,
             also={other.name: other.snapshot for other in splits.also},
             code={chooser: code_hash(COMPONENTS[chooser].stored(name)) for chooser, name in own.items()},
         )
@@ -174,9 +177,8 @@ class Planner:
 
     def _default_model(self, request: Request, features: Features) -> str:
         """A student that began with the default of any run keeps that."""
-        plain = _default_model(features)
-        begun = self.runs.read(request.name).architecture.model if self.runs.has(request.name) else None
-        if request.teachers is None or begun == plain:
+        plain, begun = _default_model(features), self.runs.begun(request.name)
+        if request.teachers is None or (begun and begun.architecture.model == plain):
             return plain
         return _default_model(features, STUDENT_DEFAULTS)
 
@@ -284,7 +286,8 @@ class Planner:
     def _own_teacher(self, name: str, student: Request, config: Config) -> Run:
         """The teacher that a text embedding or zero-shot stands for: an identical run if there is one."""
         if name in (ZERO_SHOT, UNTRAINED):
-            run, _ = self._run(Request(name="teacher", options={"model": name}))
+            experts = student.experts if name == UNTRAINED and config.model.imitates else []
+            run, _ = self._run(Request(name="teacher", options={"model": name}, experts=experts))
         else:
             run, _ = self._run(self._teacher_request(name, student, config))
         known = [*self._stored, *(planned for planned, _ in self.planned.values())]
@@ -316,13 +319,14 @@ class Planner:
         if not (student.teacher_model or can_read_it):
             model = _default_model(self.features.choose([], experts))
         if model == config.names["model"]:
-            options, features = student.options, self.features.choose(student.texts, experts)
+            options, features = student.options, self._features(student, student.texts, experts)
         else:
             options = {"seed": config.training.seed, "train_on_val": config.training.train_on_val}
-            features = self.features.choose([], experts)
+            features = self._features(student, [], experts)
         texts = MODELS.stored(model).teacher_texts(features, text) or [text]
         also = student.also if MODELS.stored(model).learns else []
-        return Request(name="teacher", options={**options, "model": model}, texts=texts, experts=experts, also=also)
+        teacher = Request(name="teacher", options={**options, "model": model}, texts=texts, experts=experts, also=also)
+        return replace(teacher, first_defaults=student.first_defaults)
 
     @functools.cached_property
     def _stored(self) -> list[Run]:

@@ -30,6 +30,7 @@ class Request:
     teacher_model: str | None = None
     also: list[str] = field(default_factory=list)
     init: str | None = None
+    first_defaults: bool = False  # As in `Run`.
 
     @classmethod
     def of(cls, name: Any, options: Mapping[str, Any], teacher_model: Any, recipe: Any, **features: Any) -> Self:

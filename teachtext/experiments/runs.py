@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -57,6 +58,7 @@ class Run:
     also: dict[str, str] = field(default_factory=dict)  # The snapshot of each further dataset that trains it.
     init: dict[str, str] = field(default_factory=dict)  # The identity of the run that it starts from, by its name.
     code: dict[str, str] = field(default_factory=dict)  # A hash of each of the user's own components, by its option.
+    first_defaults: bool = False  # Whether it has those of format 1: a single aligned pair, and QB-Norm.
 
     def __post_init__(self) -> None:
         if not isinstance(self.options.get("seed"), int) or self.options.get("model") != self.architecture.model:
@@ -203,6 +205,17 @@ class Runs:
         series = [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))]
         return series if series and not self.has(name) else [*series, name]
 
+    def begun(self, name: str) -> Run | None:
+        """The run of this name or, for a new seed of a series, that of another seed."""
+        if self.has(name):
+            return self.read(name)
+        if match := re.fullmatch(r"(.+)-seed\d+", name):
+            for other in self.seeds(match[1]):
+                if other != match[1]:
+                    with suppress(StorageError):
+                        return self.read(other)
+        return None
+
     def finished(self, name: str) -> Run:
         """A run that is ready to be used."""
         if not self.has(name):
@@ -238,4 +251,5 @@ def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     """Format 1 held every option, used or not."""
     upgraded = architecture.from_format_1(record["architecture"])
     upgraded["options"] = record["config"] | upgraded["options"]
-    return {**record, "architecture": upgraded, "options": record["config"], "identity": record["recorded_as"]}
+    renamed = {"options": record["config"], "identity": record["recorded_as"]}
+    return {**record, **renamed, "architecture": upgraded, "first_defaults": True}

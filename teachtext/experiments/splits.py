@@ -1,5 +1,6 @@
 """The clips that train a run and the clips that choose its epoch."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -62,9 +63,10 @@ class Splits:
     @cached_property
     def sentences(self) -> list[str]:
         """The training captions, and those of the dataset's sentences without videos that are no held-out caption."""
-        held_out = {text for split in ("val", "test") for clip in self.dataset.clips(split) for text in clip.captions}
+        clips = (clip for dataset in self._datasets for split in ("val", "test") for clip in dataset.clips(split))
+        held_out = {_bare_words(text) for clip in clips for text in clip.captions}
         captions = {text for clip in self.training for text in clip.captions}
-        return sorted(captions.union(set(self.dataset.sentences) - held_out))
+        return sorted(captions.union(text for text in self.dataset.sentences if _bare_words(text) not in held_out))
 
     @cached_property
     def digest(self) -> Callable[[frozenset[str]], str]:
@@ -108,6 +110,10 @@ class Splits:
 
     def _keys(self, clips: list[Clip]) -> set[str]:
         return {key for dataset in self._datasets for clip in clips for key in dataset.keys_of(clip.video)}
+
+
+def _bare_words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
 
 
 def _by_content(clips: list[Clip]) -> list[Clip]:

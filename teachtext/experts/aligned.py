@@ -26,6 +26,7 @@ class AlignedExpert(PictureExpert):
     presets = {
         "siglip": "google/siglip-base-patch16-224",
         "siglip2": "google/siglip2-base-patch16-224",
+        "siglip2-large": "google/siglip2-large-patch16-256",
         "so400m": "google/siglip-so400m-patch14-384",
         "clip": "openai/clip-vit-base-patch32",
     }

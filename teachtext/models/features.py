@@ -26,6 +26,7 @@ class Features:
     training: Sequence[Clip] = ()
     chosen_texts: Sequence[str] = ()
     chosen_experts: Sequence[str] = ()
+    first_pair_only: bool = False
     _opened: dict[str, Feature] = field(default_factory=dict)
 
     def choose(self, texts: Sequence[str], experts: Sequence[str]) -> Self:
@@ -87,9 +88,11 @@ class Features:
         Unless it is chosen, an imported pair gives way to those that can search.
         """
         if not (self.chosen_texts or self.chosen_experts):
-            return self.pins.towers() or self.pins.declared()
-        texts, experts = self.chosen_texts or self.pins.text, self.chosen_experts or self.pins.experts
-        return [name for name in self.pins.aligned() if name in texts and name in experts]
+            pairs = self.pins.towers() or self.pins.declared()
+        else:
+            texts, experts = self.chosen_texts or self.pins.text, self.chosen_experts or self.pins.experts
+            pairs = [name for name in self.pins.aligned() if name in texts and name in experts]
+        return pairs[:1] if self.first_pair_only else pairs
 
     def pair(self, model: str) -> str:
         """The first of `pairs`, for a model that needs one."""

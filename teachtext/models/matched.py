@@ -60,7 +60,7 @@ class Matched(WeightedFrames):
                 "The matched model needs an aligned expert and no other, and --text with an embedding that is not its "
                 f"tower. For one, run: teachtext extract {features.dataset} --text minilm"
             )
-        pairs = [name for name in features.pins.aligned() if name in (features.chosen_experts or [name])]
+        pairs = features.choose([], features.chosen_experts).pairs()
         texts = tuple(features.text(name, keep="first", max_rows=MAX_TOKENS) for name in features.chosen_texts)
         return Inputs(texts, pair_inputs(features, pairs).experts)
 

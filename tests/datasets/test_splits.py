@@ -26,6 +26,7 @@ def test_adding_videos_moves_none():
 def test_a_handful_of_videos_all_train_and_stay_there_as_more_come():
     few, origins = assign_with_origins(ROWS[:49], KEYS, {})
     assert (set(few.values()), set(origins.values())) == ({"train"}, {"few"})
+    assert set(assign_splits(ROWS[:98], KEYS, few).values()) == {"train"}
     grown = assign_splits(ROWS[:200], KEYS, few)
     assert few.items() <= grown.items() and len(set(grown.values())) == 3
 

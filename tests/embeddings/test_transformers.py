@@ -68,7 +68,10 @@ def test_token_rows_equal_the_models_own_for_each_caption_alone(name, device, ca
 
 
 @on_each_device
-@pytest.mark.parametrize("name", ["tiny_siglip", "tiny_clip", real("siglip"), real("siglip2"), real("so400m", large)])
+@pytest.mark.parametrize(
+    "name",
+    ["tiny_siglip", "tiny_clip", real("siglip"), real("siglip2"), real("siglip2-large", large), real("so400m", large)],
+)
 def test_a_text_tower_equals_the_models_own(name, device, cache, tmp_path):
     spec = TowerEncoder.make_spec(resolve_expert(request_for(name, tmp_path), 8, cache).checkpoint)
     ours = load_text_encoder(spec, cache, device, PRECISION).encode(CAPTIONS)

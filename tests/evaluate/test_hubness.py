@@ -4,8 +4,13 @@ from torch.nn.functional import normalize
 
 from teachtext import retriever
 from teachtext.base.errors import LeakError
+from teachtext.base.files import text_key
+from teachtext.datasets.dataset import Caption
+from teachtext.embeddings.registry import load_text_encoder
 from teachtext.evaluate import hubness
 from teachtext.models.zero_shot import ZeroShot
+from teachtext.store.segment import Rows
+from tests.search.world import VOCABULARY, World
 from tests.synthetic import QUICK, fill, resplit
 
 
@@ -73,9 +78,22 @@ def test_without_beta_each_video_loses_a_share_of_its_nearest_sentences(seed, mo
     monkeypatch.setattr(hubness, "VIDEOS_PER_PRODUCT", 4)
     torch.manual_seed(seed)
     bank, queries, videos = (normalize(torch.randn(count, 6)) for count in (150, 5, 9))
-    bank[0], owners = videos[0], torch.tensor([0] + [hubness.NOBODY] * 149)
+    bank[0], owners = videos[0], torch.tensor([0] + [1] * 100 + [hubness.NOBODY] * 49)
     found = hubness.Bank((bank,), owners).hubness(ZeroShot(None, None), (videos,), torch.arange(9))
     for number, video in enumerate(videos):
         others = sorted(float(text @ video) for text, owner in zip(bank, owners, strict=True) if owner != number)
-        expected = queries @ video - 0.75 * sum(others[-3:]) / 3
+        nearest = others[-1:] if number == 1 else others[-3:]  # 2% of 50, and of 149 or 150.
+        expected = queries @ video - 0.75 * sum(nearest) / len(nearest)
         torch.testing.assert_close(found.normalize(queries @ videos.T)[:, number], expected)
+
+
+def test_a_video_that_has_all_the_captions_does_not_come_first_for_everything(workspace):
+    world = World(workspace).add(1, "train").add(30)
+    texts = [f"{first} {second}" for first in VOCABULARY for second in VOCABULARY]
+    world.captions = [Caption("0.mp4", text) for text in texts]
+    for spec in world.texts.values():
+        rows = map(Rows, load_text_encoder(spec, workspace.cache).encode(texts))
+        workspace.cache.write(spec, dict(zip(map(text_key, texts), rows, strict=True)))
+    world.save()
+    answers = workspace.search("d", VOCABULARY, top=1, only="pictures")
+    assert sum(answer["results"][0]["video"] == "0.mp4" for answer in answers) < len(VOCABULARY) / 4

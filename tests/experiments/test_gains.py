@@ -1,5 +1,7 @@
 """What distill says that its student gained."""
 
+import shutil
+
 import pytest
 from huggingface_hub import constants
 
@@ -45,6 +47,16 @@ def test_distill_says_when_its_teachers_add_nothing_and_what_would(workspace):
     assert (student["gain"]["teachers_add_nothing"], student["gain"]["times_faster"]) == (True, None)
     text = show_students(student)
     assert "add nothing" in text and "--text minilm" in text
+
+
+def test_a_student_whose_teachers_were_deleted_is_shown_alone(workspace):
+    fill(workspace)
+    options = {"name": "light", "text": "words", "width": 8, "epochs": 1}
+    for name in workspace.distill("toy", **options)["teachers"]:
+        shutil.rmtree(workspace.runs.folder(name))
+    student = workspace.distill("toy", **options)
+    assert student["gain"]["teacher"] is None
+    assert "best teacher" not in show_students(student)
 
 
 def test_without_validation_data_no_gain_in_recall_is_claimed(workspace, world):

@@ -68,7 +68,7 @@ def vjepa2_pixels(folder, clip):
     [
         *("tiny_siglip", "tiny_clip", "tiny_dinov2", "tiny_resnet", "tiny_xclip", "tiny_vjepa2", "tiny_videoprism"),
         *(real("siglip"), real("siglip2"), real("dinov2"), real("resnet"), real("xclip")),
-        *(real("so400m", large), real("vjepa2", large), real("videoprism", large)),
+        *(real("siglip2-large", large), real("so400m", large), real("vjepa2", large), real("videoprism", large)),
     ],
 )
 def test_rows_equal_the_models_own_for_each_clip_alone(name, device, cache, tmp_path):

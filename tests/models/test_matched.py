@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -72,4 +73,16 @@ def test_sentences_without_videos_teach_unless_they_are_held_out(workspace, clip
 
     toy = fill(workspace)
     tested = toy.clips("test")[0].captions[0]
-    assert {"new", tested} & set(Splits(replace(toy, sentences=["new", tested])).sentences) == {"new"}
+    sentences = ["new", tested, f"{tested.capitalize()}."]
+    assert set(sentences) & set(Splits(replace(toy, sentences=sentences)).sentences) == {"new"}
+
+
+@pytest.mark.parametrize(("experts", "read"), [(None, "look"), ("mine", "mine"), ("look,mine", "look,mine")])
+def test_an_imported_pair_is_matched_only_if_it_is_chosen(workspace, tmp_path, experts, read):
+    toy, random = fill(workspace), np.random.default_rng(0)
+    for file, rows in (("videos.npz", 2), ("texts.npz", 3)):
+        np.savez(tmp_path / file, **{video.name: random.normal(size=(rows, 6)) for video in toy.videos})
+    workspace.import_("toy", tmp_path / "videos.npz", name="mine")
+    workspace.import_("toy", tmp_path / "texts.npz", pair="mine")
+    student = workspace.distill("toy", name="light", text="words", experts=experts, width=8, epochs=1)
+    assert (student["model"], student["experts"]) == ("matched", read.split(","))
