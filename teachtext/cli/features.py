@@ -27,7 +27,7 @@ def _exit_status(result: dict[str, Any]) -> int:
 @path_option("--sentences", "FILE", "Sentences without videos, one a line, which teach a light student.")
 @click.option("--benchmark", metavar="NAME", help="Take captions and splits from a published benchmark.")
 @click.option("--annotations", metavar="DIR", help="The folder of that benchmark's annotation files.")
-@list_option("--experts", "Video encoders to add, such as siglip2 (default), so400m, siglip-tokens, hf:ORG/MODEL.")
+@list_option("--experts", "Video encoders to add, such as siglip2 (default), siglip2-large, speech, hf:ORG/MODEL.")
 @list_option("--text", "Text encoders to add, such as gpt2, roberta, w2v:FILE, hf:ORG/MODEL.")
 @list_option(
     "--frames",
