@@ -96,12 +96,15 @@ def announce_device(device: torch.device, dtype: torch.dtype | str | None = None
     """
     import torch
 
-    if _announced and not dtype:
+    place = "the CPU"
+    if device.type == "cuda":
+        index = torch.cuda.current_device() if device.index is None else device.index
+        place = f"cuda:{index} ({torch.cuda.get_device_name(index)})"
+    if not dtype and any(message.startswith(f"Using {place}") for message in list(_announced)):
         return
     precision = f" in {str(dtype).removeprefix('torch.')}" if dtype else ""
     if device.type == "cuda":
-        index = torch.cuda.current_device() if device.index is None else device.index
-        log.info("Using cuda:%d (%s)%s.", index, torch.cuda.get_device_name(index), precision)
+        log.info("Using %s%s.", place, precision)
     elif problem := _gpu_problem():
         log.warning("Using the CPU%s. %s", precision, problem)
     elif gpu_count():

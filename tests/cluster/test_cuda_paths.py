@@ -116,7 +116,7 @@ def test_search_and_bundles_on_a_gpu_score_as_on_the_cpu(model, world, workspace
         bundled = workspace.search(tmp_path / "bundle", queries[0], top=100)
         vectors = workspace.text_vectors("d", queries, run=run)
     assert gpu.peak[0] > 0
-    assert said().count("Using cuda:0 (Pretend GPU) in float32.") == 1
+    assert said().count("Using cuda:0 (Pretend GPU).") == 1
     expected = {own["video"]: own["score"] for own in workspace.search("d", queries[0], run=run, top=100, device="cpu")}
     for results in (batch[0]["results"], single, bundled):
         assert {own["video"]: own["score"] for own in results} == pytest.approx(expected, abs=2e-3)
