@@ -71,7 +71,8 @@ def test_a_configuration_has_its_model_s_defaults():
 
 
 def test_editors_know_every_built_in_option():
-    owned = {name for _, _, options in option_classes({}) for name in settable(options)}
+    built_in = [options for chooser, name, options in option_classes({}) if name in COMPONENTS[chooser].built_in]
+    owned = {name for options in built_in for name in settable(options)}
     others = {
         "text",
         "experts",
