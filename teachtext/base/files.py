@@ -35,7 +35,7 @@ FORMATS = {
     "words": 1,
     "bundle": 2,
 }
-ABANDONED_SECONDS = 24 * 3600
+ABANDONED_SECONDS = 24 * 3600  # Anything younger may belong to a job that is still running.
 SAVE_SECONDS = 40.0  # How often long work is saved.
 KEY_BYTES = 16
 # What text_key and unique_name give. Listings go by these, so that nobody else's files are read or deleted.

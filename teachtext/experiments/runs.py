@@ -201,8 +201,7 @@ class Runs:
 
     def seeds(self, name: str) -> list[str]:
         """The runs that `--seeds` made under a name, and then the run of that very name. With neither, the name."""
-        matches = (re.fullmatch(rf"{re.escape(name)}-seed(\d+)", other) for other in self.names())
-        series = [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))]
+        series = self._series(name)
         return series if series and not self.has(name) else [*series, name]
 
     def begun(self, name: str) -> Run | None:
@@ -210,11 +209,14 @@ class Runs:
         if self.has(name):
             return self.read(name)
         if match := re.fullmatch(r"(.+)-seed\d+", name):
-            for other in self.seeds(match[1]):
-                if other != match[1]:
-                    with suppress(StorageError):
-                        return self.read(other)
+            for other in self._series(match[1]):
+                with suppress(StorageError):
+                    return self.read(other)
         return None
+
+    def _series(self, name: str) -> list[str]:
+        matches = (re.fullmatch(rf"{re.escape(name)}-seed(\d+)", other) for other in self.names())
+        return [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))]
 
     def finished(self, name: str) -> Run:
         """A run that is ready to be used."""

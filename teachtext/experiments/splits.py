@@ -63,9 +63,11 @@ class Splits:
     @cached_property
     def sentences(self) -> list[str]:
         """The training captions, and those of the dataset's sentences without videos that are no held-out caption."""
+        captions = {text for clip in self.training for text in clip.captions}
+        if not self.dataset.sentences:
+            return sorted(captions)
         clips = (clip for dataset in self._datasets for split in ("val", "test") for clip in dataset.clips(split))
         held_out = {_bare_words(text) for clip in clips for text in clip.captions}
-        captions = {text for clip in self.training for text in clip.captions}
         return sorted(captions.union(text for text in self.dataset.sentences if _bare_words(text) not in held_out))
 
     @cached_property

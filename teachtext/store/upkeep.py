@@ -23,7 +23,6 @@ from teachtext.store.feature import Feature, segment_paths, set_aside
 from teachtext.store.segment import SEGMENT_BYTES, DamagedSegmentError, Rows, Segment, write_segment
 from teachtext.store.spec import Spec
 
-# Anything younger may belong to a job that is still running.
 HIDDEN = rf"\.(tmp|damaged|deleted)-{UNIQUE}(\.zarr)?"
 
 

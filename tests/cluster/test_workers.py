@@ -37,7 +37,7 @@ def test_workers_find_the_user_s_modules_speak_once_and_leave_nothing(tmp_path, 
         results = cluster.run("lab", "item", importlib.import_module("lab_tasks").task, range(4), 1)
 
     assert results == [(True, "Mine")] * 4
-    assert [message[:13] for message in caplog.messages] == ["Using the CPU"]  # And none of Dask's.
+    assert [message[:14].rstrip(".,") for message in caplog.messages] == ["Using the CPU"]  # And none of Dask's.
     assert psutil.Process().children() == children
     assert all(scheduler.status == Status.closed for scheduler in Scheduler._instances)
     assert [thread.name for thread in set(threading.enumerate()) - threads if "loop" in thread.name.lower()] == []
